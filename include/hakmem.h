@@ -1,0 +1,57 @@
+/* hakmem's additions to <stdlib.h> and <malloc.h>. C99 and C++.
+ * Every function may be called from any thread, and none from a signal handler.
+ * SPDX-License-Identifier: MIT OR Apache-2.0 */
+#ifndef HAKMEM_H
+#define HAKMEM_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The heap in bytes. Blocks count with their whole slot, not the size asked for. */
+typedef struct hakmem_stats {
+  size_t live;     /* blocks that the program holds */
+  size_t cached;   /* free blocks in thread caches and depots */
+  size_t dirty;    /* free pages that have not gone back to the kernel */
+  size_t resident; /* an upper bound: pages that may be in RAM, metadata included */
+  size_t mapped;   /* address space, metadata included */
+  size_t peak;     /* the most that live + cached has been; docs/statistics.md gives the error */
+} hakmem_stats_t;
+
+/* The slots of one bin. */
+typedef struct hakmem_bin_stats {
+  size_t size;      /* bytes in a slot */
+  size_t alignment; /* of every block in the bin */
+  size_t live;      /* slots that the program holds */
+  size_t cached;    /* slots in thread caches and depots */
+  size_t unused;    /* the other slots of the bin's slabs */
+} hakmem_bin_stats_t;
+
+/* The library's version, such as "0.1.0". */
+const char *hakmem_version(void);
+
+/* Gives every free page back to the kernel, like malloc_trim(0). Returns the bytes given back. */
+size_t hakmem_trim(void);
+
+/* Fills *stats. Exact while no other thread allocates or frees. */
+void hakmem_get_stats(hakmem_stats_t *stats);
+
+/* Fills up to `capacity` entries and returns the number of bins. `bins` may be NULL if
+ * `capacity` is 0. */
+size_t hakmem_get_bin_stats(hakmem_bin_stats_t *bins, size_t capacity);
+
+/* Writes the object that HAKMEM_STATS=json prints. Like snprintf, it writes at most `size` bytes,
+ * the closing NUL included, and returns the length of the whole text. */
+size_t hakmem_stats_json(char *buffer, size_t size);
+
+/* Writes the heap profile now. Returns 0, or an errno value: ENOTSUP if HAKMEM_HEAP_PROFILE is
+ * not set, or the reason why the file could not be written. */
+int hakmem_dump_heap_profile(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
