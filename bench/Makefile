@@ -1,0 +1,56 @@
+# Run through build.sh, from the repository's root.
+OUT := target/bench
+SRC := bench/workloads
+CARGO_BUILD := cargo build --quiet --release --target-dir target
+
+# -fno-builtin keeps the compiler from removing or merging the calls that are being measured.
+FLAGS := -O2 -g -fno-builtin -Wall -Wextra
+HEADERS := $(wildcard $(SRC)/*/*.h) bench/Makefile
+HARNESS := $(OUT)/harness.o $(OUT)/allocator_check.o
+LINK_C = $(CC) $(FLAGS) $(filter %.c %.o,$^) -o $@
+
+.PHONY: all workloads library command collections tools
+all: workloads $(OUT)/bench_random_mixed_hakmem command collections tools
+
+# What builds without Rust.
+workloads: $(addprefix $(OUT)/,bench_random_mixed_system bench_random_mixed_split floor.so \
+  patterns containers trivial)
+
+$(OUT)/%.o: $(SRC)/common/%.c $(HEADERS)
+	$(CC) $(FLAGS) -c $< -o $@
+
+$(OUT)/bench_random_mixed_system: $(SRC)/mixed.c $(HARNESS)
+	$(LINK_C) -ldl
+
+$(OUT)/bench_random_mixed_split: $(SRC)/mixed.c $(HARNESS)
+	$(LINK_C) -DSPLIT_SIZES=true -ldl
+
+$(OUT)/bench_random_mixed_hakmem: $(SRC)/mixed.c $(HARNESS) | library
+	$(LINK_C) -DLINKED_TO_HAKMEM=true -Ltarget/release -lhakmem -Wl,-rpath,'$$ORIGIN/../release' -ldl
+
+$(OUT)/floor.so: $(SRC)/floor.c bench/Makefile
+	$(LINK_C) -shared -fPIC
+
+$(OUT)/trivial: $(SRC)/trivial.c bench/Makefile
+	$(LINK_C)
+
+$(OUT)/patterns: $(wildcard $(SRC)/patterns/*.c) $(HARNESS)
+	$(LINK_C) -pthread -lm -ldl
+
+$(OUT)/containers: $(SRC)/containers.cpp $(HARNESS)
+	$(CXX) $(FLAGS) $^ -o $@ -ldl
+
+# One package at a time, so that no other package's features reach the library.
+library:
+	$(CARGO_BUILD) -p hakmem-preload
+
+command:
+	$(CARGO_BUILD) -p hakmem-cli
+
+tools:
+	$(CARGO_BUILD) -p hakmem-bench --bin hakmem-bench --bin summarize
+
+collections:
+	$(CARGO_BUILD) -p hakmem-bench --bin collections_system
+	$(CARGO_BUILD) -p hakmem-bench --bin collections_hakmem --features hakmem
+	ln -sf ../release/collections_system ../release/collections_hakmem $(OUT)/
