@@ -1,1 +1,53 @@
-fn main() {}
+//! The `hakmem` command.
+
+mod compare;
+mod layout;
+mod library;
+mod program;
+mod run;
+
+use clap::Parser;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// The status for a request that could not be carried out, the same as for a bad option.
+const CANNOT_START: u8 = 2;
+
+/// Run programs on the hakmem allocator, and find out whether they are faster on it
+#[derive(Parser)]
+#[command(name = "hakmem", version, after_help = EXAMPLES)]
+enum Subcommand {
+    Run(run::Options),
+    Compare(compare::Options),
+    Layout(layout::Options),
+    /// Make one measured run for `compare`
+    #[command(hide = true, name = compare::launcher::SUBCOMMAND)]
+    Launch,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  hakmem run -- ./server --port 8080
+  hakmem compare -- python3 script.py
+  hakmem help compare";
+
+fn main() -> ExitCode {
+    let result = match Subcommand::parse() {
+        Subcommand::Run(options) => run::main(&options),
+        Subcommand::Compare(options) => compare::main(&options),
+        Subcommand::Layout(options) => layout::main(&options),
+        Subcommand::Launch => compare::launcher::main(),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("hakmem: {error:#}");
+        ExitCode::from(CANNOT_START)
+    })
+}
+
+/// Writes to standard output. A reader that has left, as `head` does, is not an error.
+fn print(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}

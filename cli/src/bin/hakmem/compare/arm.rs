@@ -1,0 +1,217 @@
+//! From the text of an `--arm` to a library and its settings.
+
+use super::launcher;
+use crate::library::{self, RIVALS};
+use anyhow::{Context, Result, bail, ensure};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+pub const SETTING_PREFIX: &str = "HAKMEM_";
+
+type Settings = BTreeMap<String, String>;
+
+pub struct Arm {
+    pub name: String,
+    /// The entry for `LD_PRELOAD`; `None` for glibc.
+    pub library: Option<String>,
+    pub settings: Settings,
+}
+
+impl Arm {
+    /// What the arm adds to its program's environment.
+    pub fn environment(&self) -> Vec<(String, String)> {
+        // The benchmarks refuse to report under any malloc but the one named here.
+        let expected = (
+            "BENCH_ALLOCATOR".into(),
+            self.library.clone().unwrap_or("glibc".into()),
+        );
+        let preload = self
+            .library
+            .clone()
+            .map(|library| ("LD_PRELOAD".into(), library));
+        self.settings
+            .clone()
+            .into_iter()
+            .chain(preload)
+            .chain([expected])
+            .collect()
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let file = |arm: &Self| {
+            arm.library
+                .as_ref()
+                .map(|path| std::fs::canonicalize(path).ok())
+        };
+        file(self) == file(other) && self.settings == other.settings
+    }
+}
+
+/// The arms that `texts` name, or the default field if there are none.
+pub fn resolve(texts: &[String], hakmem: &library::Hakmem) -> Result<Vec<Arm>> {
+    let texts: Vec<&str> = if texts.is_empty() {
+        let rivals = RIVALS.map(|(name, _)| name).into_iter();
+        let installed = rivals.filter(|name| library::find_rival(name).is_some());
+        ["glibc", "hakmem"].into_iter().chain(installed).collect()
+    } else {
+        texts.iter().map(|text| text.trim()).collect()
+    };
+    let mut arms = Vec::new();
+    let mut uses = BTreeMap::new();
+    for text in texts {
+        let mut arm = parse(text, hakmem).with_context(|| format!("arm '{text}'"))?;
+        let count = uses
+            .entry(arm.name.clone())
+            .and_modify(|count| *count += 1)
+            .or_insert(1);
+        if *count > 1 {
+            arm.name += &format!(" ({count})");
+        }
+        arms.push(arm);
+    }
+    Ok(arms)
+}
+
+fn parse(text: &str, hakmem: &library::Hakmem) -> Result<Arm> {
+    let arm = |name: &str, library: Option<PathBuf>| -> Result<Arm> {
+        let library = library
+            .map(|file| library::preload_entry(&file))
+            .transpose()?;
+        Ok(Arm {
+            name: name.into(),
+            library,
+            settings: Settings::new(),
+        })
+    };
+    let word = text.to_lowercase();
+    // A setting's value may be a path, but its name holds no slash.
+    if text
+        .split_once('=')
+        .is_some_and(|(name, _)| !name.contains('/'))
+    {
+        let settings = parse_settings(text)?;
+        let pairs: Vec<_> = settings
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        let arm = Arm {
+            settings,
+            ..arm(&pairs.join(","), Some(hakmem.find()?))?
+        };
+        check_settings(&arm)?;
+        Ok(arm)
+    } else if text.contains('/') || text.contains(".so") {
+        arm(text, Some(text.into()))
+    } else if word == "glibc" {
+        arm(&word, None)
+    } else if word == "hakmem" {
+        arm(&word, Some(hakmem.find()?))
+    } else if let Some(rival) = library::find_rival(&word) {
+        arm(&word, Some(rival))
+    } else if RIVALS.iter().any(|(name, _)| *name == word) {
+        bail!("not installed; build it with scripts/peers.sh, or give the path of its .so")
+    } else {
+        let rivals = RIVALS.map(|(name, _)| name).join(", ");
+        bail!("expected glibc, hakmem, {rivals}, the path of a .so, or HAKMEM_NAME=VALUE")
+    }
+}
+
+/// Reads `NAME=VALUE` pairs that commas or spaces separate.
+fn parse_settings(text: &str) -> Result<Settings> {
+    let tight = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
+    let pairs = tight.split(|c: char| c == ',' || c.is_whitespace());
+    let mut settings = Settings::new();
+    for pair in pairs.filter(|pair| !pair.is_empty()) {
+        let split = pair
+            .split_once('=')
+            .filter(|(_, value)| !value.contains('='));
+        let (name, value) = split.with_context(|| format!("'{pair}' is not NAME=VALUE"))?;
+        let name = name.to_uppercase();
+        ensure!(
+            name.starts_with(SETTING_PREFIX),
+            "{name} does not start with {SETTING_PREFIX}"
+        );
+        ensure!(
+            settings.insert(name.clone(), value.into()).is_none(),
+            "{name} is set twice"
+        );
+    }
+    Ok(settings)
+}
+
+/// A mistyped setting would race the defaults against themselves, so ask the library what it
+/// makes of these. Under `HAKMEM_VERBOSE` it lists every variable that it reads.
+fn check_settings(arm: &Arm) -> Result<()> {
+    const VERBOSE: &str = "HAKMEM_VERBOSE";
+    // The probe would leave a heap profile among the program's own.
+    let environment = arm.environment().into_iter();
+    let environment = environment.filter(|(name, _)| name != "HAKMEM_HEAP_PROFILE");
+    let probe = launcher::this_command()
+        .arg("--version")
+        .envs(environment)
+        .env(VERBOSE, "1")
+        .output();
+    let said = String::from_utf8_lossy(&probe?.stderr).into_owned();
+    let lines = || {
+        said.lines()
+            .filter_map(|line| line.strip_prefix("hakmem: "))
+    };
+    if let Some(complaint) = lines().find(|line| line.contains(" is not valid")) {
+        bail!("{complaint}");
+    }
+    let known: Vec<_> = lines()
+        .filter_map(|line| Some(line.split_once('=')?.0))
+        .collect();
+    ensure!(
+        !known.is_empty(),
+        "the library did not list its settings; is it hakmem?"
+    );
+    for name in arm.settings.keys().filter(|name| *name != VERBOSE) {
+        ensure!(
+            known.contains(&&**name),
+            "unknown setting {name}; known: {}",
+            known.join(", ")
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_are_read_as_people_type_them() {
+        let expected =
+            [("HAKMEM_A", "1"), ("HAKMEM_B", "/tmp/x")].map(|(n, v)| (n.into(), v.into()));
+        for text in [
+            "HAKMEM_A=1,HAKMEM_B=/tmp/x",
+            "HAKMEM_B=/tmp/x HAKMEM_A=1",
+            " hakmem_a = 1 , HAKMEM_B=/tmp/x,",
+        ] {
+            assert_eq!(
+                parse_settings(text).unwrap(),
+                expected.clone().into(),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn malformed_settings_are_refused_with_the_cause() {
+        for (text, cause) in [
+            ("HAKMEM_A=1,HAKMEM_B", "'HAKMEM_B' is not NAME=VALUE"),
+            ("HAKMEM_A= HAKMEM_B=1", "is not NAME=VALUE"),
+            ("PATH=1", "does not start with HAKMEM_"),
+            ("HAKMEM_A=1 HAKMEM_A=0", "set twice"),
+        ] {
+            assert!(
+                parse_settings(text)
+                    .unwrap_err()
+                    .to_string()
+                    .contains(cause),
+                "{text}"
+            );
+        }
+    }
+}

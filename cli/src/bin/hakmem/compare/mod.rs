@@ -1,0 +1,150 @@
+//! `hakmem compare`: race one program on several allocators or settings.
+
+mod arm;
+mod counters;
+pub mod launcher;
+mod load_check;
+mod race;
+mod render;
+mod runner;
+mod throughput;
+mod verdict;
+
+use crate::library;
+use anyhow::{Context, Result, ensure};
+use clap::builder::RangedU64ValueParser;
+use hakmem_cli::report::Report;
+use hakmem_cli::stats::Metric;
+use runner::Runner;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+const MOST_RUNS: u64 = 100_000;
+
+/// Race a program on several allocators or settings, and give a verdict
+///
+/// The arms take turns, and each counted run follows an uncounted one. Every arm is judged
+/// against the first: GO at 1% faster or more, NO-GO at 1% slower or worse, and NEUTRAL in
+/// between or when the 95% interval includes zero. The program's output is discarded, and it
+/// inherits no HAKMEM_* variable and no LD_PRELOAD. The exit status is 1 if an arm failed.
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment, after_help = EXAMPLES)]
+pub struct Options {
+    /// One contestant; repeat for more [default: glibc, hakmem and every rival found]
+    ///
+    /// glibc, hakmem, a rival (mimalloc, snmalloc, jemalloc, tcmalloc), the path of a .so,
+    /// or hakmem under settings such as HAKMEM_PROFILE=FAST,HAKMEM_PURGE=never
+    #[arg(long = "arm", value_name = "ARM", verbatim_doc_comment)]
+    arms: Vec<String>,
+
+    /// Counted runs of each arm, 2 to 100000
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(2..=MOST_RUNS))]
+    runs: usize,
+
+    /// Judge by the last `Throughput = N` that the program prints, not by the clock
+    #[arg(long)]
+    throughput: bool,
+
+    /// Add hardware counters (cycles, branch misses, ...) if the machine has them
+    #[arg(long)]
+    counters: bool,
+
+    /// Give every run this file as standard input [default: no input]
+    #[arg(long, value_name = "FILE")]
+    input: Option<PathBuf>,
+
+    /// Do not confirm that each arm's library serves the program's malloc
+    #[arg(long)]
+    skip_load_check: bool,
+
+    #[command(flatten)]
+    hakmem: library::Hakmem,
+
+    /// Write the report and every run as JSON, to FILE or to standard output
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = STDOUT)]
+    json: Option<PathBuf>,
+
+    /// Write the report as Markdown, to FILE or to standard output
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = STDOUT)]
+    markdown: Option<PathBuf>,
+
+    /// Write a bar chart as SVG, to FILE or to standard output
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = STDOUT)]
+    svg: Option<PathBuf>,
+
+    /// The program and its arguments, after `--`
+    #[arg(required = true, last = true)]
+    command: Vec<OsString>,
+}
+
+const STDOUT: &str = "-";
+
+const EXAMPLES: &str = "\
+Examples:
+  hakmem compare -- python3 script.py
+  hakmem compare --arm hakmem --arm HAKMEM_PROFILE=FAST --runs 30 -- ./program
+  hakmem compare --arm glibc --arm ./libother.so --svg chart.svg -- sh -c 'sort big.txt | uniq'";
+
+/// Where one form of the report goes, and the function that makes it.
+type Output<'a> = (&'a Path, fn(&Report) -> String);
+
+impl Options {
+    fn metric(&self) -> Metric {
+        if self.throughput {
+            Metric::Throughput
+        } else {
+            Metric::Seconds
+        }
+    }
+
+    /// Checked before the race, so that a mistyped path does not cost its results.
+    fn outputs(&self) -> Result<Vec<Output<'_>>> {
+        let mut outputs: Vec<Output> = Vec::new();
+        outputs.extend(self.json.as_deref().map(|to| (to, render::json as _)));
+        outputs.extend(
+            self.markdown
+                .as_deref()
+                .map(|to| (to, render::markdown as _)),
+        );
+        outputs.extend(self.svg.as_deref().map(|to| (to, render::svg as _)));
+        for (index, &(to, _)) in outputs.iter().enumerate() {
+            let taken = outputs[..index].iter().any(|&(other, _)| other == to);
+            ensure!(
+                !taken,
+                "give --json, --markdown and --svg a different FILE each"
+            );
+            if to != STDOUT {
+                let opened = fs::File::options().append(true).create(true).open(to);
+                opened.with_context(|| cannot_write(to))?;
+            }
+        }
+        if outputs.iter().all(|&(to, _)| to != STDOUT) {
+            outputs.insert(0, (STDOUT.as_ref(), render::text));
+        }
+        Ok(outputs)
+    }
+}
+
+pub fn main(options: &Options) -> Result<ExitCode> {
+    let arms = arm::resolve(&options.arms, &options.hakmem)?;
+    let runner = Runner::new(options)?;
+    let outputs = options.outputs()?;
+    let results = race::race(&runner, &arms, options)?;
+    let report = verdict::report(options, &arms, results);
+    for (to, render) in outputs {
+        if to == STDOUT {
+            crate::print(&render(&report))?;
+        } else {
+            fs::write(to, render(&report)).with_context(|| cannot_write(to))?;
+        }
+    }
+    let any_failed = report.arms.iter().any(|arm| arm.failure.is_some());
+    Ok(ExitCode::from(u8::from(any_failed)))
+}
+
+fn cannot_write(file: &Path) -> String {
+    format!("cannot write {}", file.display())
+}

@@ -1,0 +1,95 @@
+//! From the outcome of a race to its report.
+
+use super::arm::Arm;
+use super::race::Outcome;
+use super::{Options, counters, launcher};
+use hakmem_cli::report::{ArmReport, Measured, Report};
+use hakmem_cli::stats::{Difference, Verdict};
+use std::collections::BTreeMap;
+
+pub fn report(options: &Options, arms: &[Arm], outcomes: Vec<Outcome>) -> Report {
+    let mut report = Report {
+        version: env!("CARGO_PKG_VERSION").into(),
+        command: options
+            .command
+            .iter()
+            .map(|word| word.display().to_string())
+            .collect(),
+        metric: options.metric(),
+        runs: options.runs,
+        arms: arms.iter().zip(outcomes).map(arm_report).collect(),
+        notes: method_notes(options),
+    };
+    judge(&mut report, arms);
+    if options.counters {
+        report.notes.extend(missing_counter_notes(&report.arms));
+    }
+    report
+}
+
+fn arm_report((arm, outcome): (&Arm, Outcome)) -> ArmReport {
+    ArmReport {
+        name: arm.name.clone(),
+        library: arm.library.clone(),
+        settings: arm.settings.clone(),
+        failure: outcome.as_ref().err().map(|failure| format!("{failure:#}")),
+        measured: outcome.ok().and_then(Measured::of),
+        difference: None,
+    }
+}
+
+fn judge(report: &mut Report, arms: &[Arm]) {
+    let Some(baseline) = report.arms[0].measured.as_ref().map(|first| first.figure) else {
+        return;
+    };
+    for (entry, arm) in report.arms.iter_mut().zip(arms).skip(1) {
+        let Some(measured) = &entry.measured else {
+            continue;
+        };
+        let mut difference = Difference::between(&baseline, &measured.figure, report.metric);
+        // A 95% interval misses one time in twenty. Between identical arms that says something
+        // about the machine and nothing about the arms.
+        if arm.is_same_as(&arms[0]) && difference.verdict != Verdict::Neutral {
+            difference.verdict = Verdict::Neutral;
+            report.notes.push(format!(
+                "{} is the same as the first arm, so its {:+.1}% is chance or drift. Distrust other differences of that size.",
+                arm.name, difference.percent
+            ));
+        }
+        entry.difference = Some(difference);
+    }
+}
+
+fn method_notes(options: &Options) -> Vec<String> {
+    let mut notes = Vec::new();
+    let strays: Vec<_> = launcher::stray_variables()
+        .map(|name| name.display().to_string())
+        .collect();
+    if !strays.is_empty() {
+        notes.push(format!(
+            "Removed from the program's environment: {}.",
+            strays.join(", ")
+        ));
+    }
+    if options.skip_load_check {
+        notes.push("It was not confirmed that each arm's library served malloc.".into());
+    }
+    notes
+}
+
+/// One note for each reason why counters are missing.
+fn missing_counter_notes(arms: &[ArmReport]) -> Vec<String> {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for (name, _) in &counters::HARDWARE {
+        let mut measured = arms.iter().filter_map(|arm| arm.measured.as_ref());
+        if measured.any(|runs| !runs.counters.contains_key(*name)) {
+            by_reason
+                .entry(counters::why_missing(name))
+                .or_default()
+                .push(*name);
+        }
+    }
+    let note =
+        |(reason, names): (_, Vec<_>)| format!("No counters for {}: {reason}.", names.join(", "));
+    by_reason.into_iter().map(note).collect()
+}
