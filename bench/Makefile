@@ -9,8 +9,10 @@ HEADERS := $(wildcard $(SRC)/*/*.h) bench/Makefile
 HARNESS := $(OUT)/harness.o $(OUT)/allocator_check.o
 LINK_C = $(CC) $(FLAGS) $(filter %.c %.o,$^) -o $@
 
-.PHONY: all workloads library command collections tools
-all: workloads $(OUT)/bench_random_mixed_hakmem command collections tools
+.PHONY: all mixed workloads library command collections tools
+all: mixed workloads command collections
+
+mixed: $(addprefix $(OUT)/bench_random_mixed_,hakmem system split) tools
 
 # What builds without Rust.
 workloads: $(addprefix $(OUT)/,bench_random_mixed_system bench_random_mixed_split floor.so \

@@ -38,8 +38,7 @@ static void empty_in_random_order(char **slots, uint32_t count, uint64_t *state)
   }
 }
 
-/* Returns the time that the row would take if every operation were as slow as the percentile, so
- * that the throughput line carries the percentile's reciprocal. */
+/* Ends the process after its own report, whose throughput is the reciprocal of the percentile. */
 uint64_t latency(const struct row *row) {
   char **slots = map_array(row->live, sizeof *slots);
   uint64_t state = 1;
@@ -49,5 +48,6 @@ uint64_t latency(const struct row *row) {
   }
   uint64_t tail = tail_ns(2 * (uint64_t)row->operations);
   printf("99.99th percentile = %llu ns\n", (unsigned long long)tail);
-  return tail * row->operations;
+  printf("Throughput = %.1f ops/s if every call were that slow\n", 1e9 / tail);
+  exit(0);
 }

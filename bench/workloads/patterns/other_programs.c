@@ -11,15 +11,19 @@
 
 enum { SEED = 1 };
 
-/* Passes the first `count` of OPERATIONS LIVE SEED MIN MAX. */
+/* Passes the first `count` of OPERATIONS LIVE SEED MIN MAX. It allocates nothing, because Mixed
+ * also runs on the do-nothing malloc. */
 __attribute__((noreturn)) static void exec_sibling(const char *name, const struct row *row,
                                                    int count) {
-  char self[PATH_MAX], *arguments[7] = {0};
-  if (!realpath("/proc/self/exe", self)) fail("cannot find this program: %s", strerror(errno));
-  if (asprintf(&arguments[0], "%s/%s", dirname(self), name) < 0) fail("out of memory");
+  char self[PATH_MAX] = {0}, program[PATH_MAX], texts[5][16], *arguments[7] = {program};
+  if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
+    fail("cannot find this program: %s", strerror(errno));
+  snprintf(program, sizeof program, "%s/%s", dirname(self), name);
   uint32_t numbers[] = {row->operations, row->live, SEED, row->min_size, row->max_size};
-  for (int i = 0; i < count; i++)
-    if (asprintf(&arguments[i + 1], "%u", numbers[i]) < 0) fail("out of memory");
+  for (int i = 0; i < count; i++) {
+    snprintf(texts[i], sizeof texts[i], "%u", numbers[i]);
+    arguments[i + 1] = texts[i];
+  }
   execv(arguments[0], arguments);
   fail("cannot run %s: %s", arguments[0], strerror(errno));
 }
