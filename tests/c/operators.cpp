@@ -1,0 +1,58 @@
+// What C++'s new and delete promise.
+#include <initializer_list>
+#include <new>
+
+#include "support/test.h"
+
+namespace {
+volatile size_t impossible = size_t{1} << 58;
+constexpr std::align_val_t wide{256};
+int handler_calls;
+
+void give_up_on_the_third_call() {
+  if (++handler_calls == 3) std::set_new_handler(nullptr);
+}
+
+void check_throws_after_the_handler(void *(*allocate)()) {
+  handler_calls = 0;
+  std::set_new_handler(give_up_on_the_third_call);
+  try {
+    allocate();
+    fail(__FILE__, __LINE__, "bad_alloc");
+  } catch (const std::bad_alloc &) {
+    COMPARE(handler_calls, ==, 3);
+  }
+}
+}  // namespace
+
+CASE(failed_new_loops_through_the_handler_then_throws) {
+  check_throws_after_the_handler([] { return operator new(impossible); });
+  check_throws_after_the_handler([] { return operator new[](impossible); });
+  check_throws_after_the_handler([] { return operator new(impossible, wide); });
+  check_throws_after_the_handler([] { return operator new[](impossible, wide); });
+}
+
+CASE(failed_nothrow_new_returns_null) {
+  for (std::new_handler handler : {std::new_handler{}, +[] { throw std::bad_alloc(); }}) {
+    std::set_new_handler(handler);
+    CHECK(operator new(impossible, std::nothrow) == nullptr);
+    CHECK(operator new[](impossible, std::nothrow) == nullptr);
+    CHECK(operator new(impossible, wide, std::nothrow) == nullptr);
+    CHECK(operator new[](impossible, wide, std::nothrow) == nullptr);
+  }
+}
+
+CASE(sized_deletes_ignore_the_size) {
+  FOR_EACH_TIER_SIZE(size) {
+    size_t wrong = size < 100 ? 5000 : 8;
+    operator delete(operator new(size), wrong);
+    operator delete[](operator new[](size), wrong);
+    void *aligned = must(operator new(size, wide));
+    CHECK(is_aligned(aligned, size_t(wide)));
+    operator delete(aligned, wrong, wide);
+    void *next = operator new(wrong);
+    COMPARE(malloc_usable_size(next), >=, wrong);
+    COMPARE(malloc_usable_size(next), <=, 2 * wrong + 16);
+    operator delete(next);
+  }
+}

@@ -1,0 +1,126 @@
+//! Builds the library under test and the programs in `tests/c`, each once per run.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::{env, fs, process};
+
+const SUPPORT: [&str; 5] = ["main.c", "blocks.c", "process.c", "kernel.c", "workload.c"];
+
+/// The library under test: `TEST_LIBRARY`, or else a fresh release build of `libhakmem.so`.
+pub fn library() -> &'static Path {
+    static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("TEST_LIBRARY") {
+        Some(path) => fs::canonicalize(path).expect("TEST_LIBRARY should name a shared library"),
+        None => build_library(),
+    });
+    &LIBRARY
+}
+
+fn build_library() -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(repository());
+    cargo.args(["build", "--release", "-p", "hakmem-preload"]);
+    cargo.arg("--message-format=json-render-diagnostics");
+    cargo.args(env::var("TEST_TARGET").map(|target| format!("--target={target}")));
+    output_of(&mut cargo)
+        .lines()
+        .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok())
+        .filter_map(|message| message["filenames"].as_array().cloned())
+        .flatten()
+        .filter_map(|name| name.as_str().map(PathBuf::from))
+        .find(|path| path.ends_with("libhakmem.so"))
+        .expect("cargo should have built libhakmem.so")
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// The executable for a source file in `tests/c`.
+pub fn program(source: &str) -> PathBuf {
+    compile_once(source, "out", |compiler| {
+        compiler.args(support_objects()).args(["-rdynamic", "-ldl"]);
+    })
+}
+
+/// Like [`program`], but linked to the library under test, for a process that ignores `LD_PRELOAD`.
+pub fn linked_program(source: &str) -> PathBuf {
+    compile_once(source, "linked", |compiler| {
+        compiler.args(support_objects()).arg("-ldl").arg(library());
+        compiler.args(["-Xlinker", "-rpath", "-Xlinker"]);
+        compiler.arg(library().parent().unwrap());
+    })
+}
+
+/// The shared object for a source file in `tests/c/libraries`.
+pub fn shared_object(source: &str) -> PathBuf {
+    compile_once(&format!("libraries/{source}"), "so", |compiler| {
+        compiler.args(["-shared", "-ldl"]);
+    })
+}
+
+fn support_objects() -> [PathBuf; SUPPORT.len()] {
+    SUPPORT.map(|source| {
+        compile_once(&format!("support/{source}"), "o", |compiler| {
+            compiler.arg("-c");
+        })
+    })
+}
+
+fn compile_once(source: &str, extension: &str, finish: impl FnOnce(&mut Command)) -> PathBuf {
+    static BUILT: LazyLock<Mutex<HashMap<PathBuf, Arc<OnceLock<()>>>>> =
+        LazyLock::new(Mutex::default);
+
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(target());
+    let output = directory.join(source).with_extension(extension);
+    let built = Arc::clone(BUILT.lock().unwrap().entry(output.clone()).or_default());
+    built.get_or_init(|| {
+        fs::create_dir_all(output.parent().unwrap()).unwrap();
+        // Another run of the suite may be executing the old file, so replace it in one step.
+        let draft = output.with_extension(format!("{extension}.{}", process::id()));
+        let is_cpp = source.ends_with(".cpp");
+        let mut compiler = compiler(is_cpp);
+        compiler.arg(if is_cpp { "-std=c++17" } else { "-std=gnu11" });
+        compiler.args(["-fno-builtin", "-pthread", "-U_FORTIFY_SOURCE"]);
+        compiler.args(["-D_GNU_SOURCE", "-o"]).arg(&draft);
+        compiler.arg(repository().join("tests/c").join(source));
+        finish(&mut compiler);
+        output_of(&mut compiler);
+        fs::rename(draft, &output).unwrap();
+    });
+    output
+}
+
+/// The C or C++ compiler for the target, with `hakmem.h` on its path. `CC` and `CXX` override it.
+pub fn compiler(is_cpp: bool) -> Command {
+    cc::Build::new()
+        .cargo_metadata(false)
+        .host(&host())
+        .target(&target())
+        .opt_level(1)
+        .debug(true)
+        .warnings(true)
+        .cpp(is_cpp)
+        .include(repository().join("include"))
+        .get_compiler()
+        .to_command()
+}
+
+fn host() -> String {
+    format!("{}-unknown-linux-gnu", env::consts::ARCH)
+}
+
+fn target() -> String {
+    env::var("TEST_TARGET").unwrap_or_else(|_| host())
+}
+
+/// The standard output of a build tool, which must succeed.
+pub fn output_of(command: &mut Command) -> String {
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?} failed:\n{errors}");
+    String::from_utf8(output.stdout).unwrap()
+}

@@ -1,0 +1,25 @@
+//! Builds the library and the test programs, and runs one case in one process.
+
+pub mod build;
+mod case;
+pub mod settings;
+
+pub use case::{Case, Outcome};
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+
+/// Declares one test for each named case of a program, which must pass and print no message.
+/// With `const NAME`, also lists the cases under that name.
+macro_rules! cases {
+    (const $list:ident = $program:literal: $($name:ident),+ $(,)?) => {
+        const $list: &[&str] = &[$(stringify!($name)),+];
+        cases!($program: $($name),+);
+    };
+    ($program:literal: $($name:ident),+ $(,)?) => {$(
+        #[test]
+        fn $name() {
+            $crate::harness::Case::new($program, stringify!($name)).passes();
+        }
+    )+};
+}
