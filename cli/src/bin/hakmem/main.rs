@@ -20,9 +20,6 @@ enum Subcommand {
     Run(run::Options),
     Compare(compare::Options),
     Layout(layout::Options),
-    /// Make one measured run for `compare`
-    #[command(hide = true, name = compare::launcher::SUBCOMMAND)]
-    Launch,
 }
 
 const EXAMPLES: &str = "\
@@ -36,7 +33,6 @@ fn main() -> ExitCode {
         Subcommand::Run(options) => run::main(&options),
         Subcommand::Compare(options) => compare::main(&options),
         Subcommand::Layout(options) => layout::main(&options),
-        Subcommand::Launch => compare::launcher::main(),
     };
     result.unwrap_or_else(|error| {
         eprintln!("hakmem: {error:#}");

@@ -1,12 +1,13 @@
 //! From the text of an `--arm` to a library and its settings.
 
-use super::launcher;
 use crate::library::{self, RIVALS};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::Command;
 
-pub const SETTING_PREFIX: &str = "HAKMEM_";
+const SETTING_PREFIX: &str = "HAKMEM_";
 
 type Settings = BTreeMap<String, String>;
 
@@ -45,6 +46,25 @@ impl Arm {
         };
         file(self) == file(other) && self.settings == other.settings
     }
+}
+
+/// The variables that this process has and that would make arms unequal.
+pub fn stray_variables() -> impl Iterator<Item = OsString> {
+    std::env::vars_os().map(|(name, _)| name).filter(|name| {
+        name == "LD_PRELOAD"
+            || name
+                .as_encoded_bytes()
+                .starts_with(SETTING_PREFIX.as_bytes())
+    })
+}
+
+/// A command that inherits none of the stray variables.
+pub fn clean_command(program: &str) -> Command {
+    let mut command = Command::new(program);
+    for name in stray_variables() {
+        command.env_remove(name);
+    }
+    command
 }
 
 /// The arms that `texts` name, or the default field if there are none.
@@ -146,7 +166,7 @@ fn check_settings(arm: &Arm) -> Result<()> {
     // The probe would leave a heap profile among the program's own.
     let environment = arm.environment().into_iter();
     let environment = environment.filter(|(name, _)| name != "HAKMEM_HEAP_PROFILE");
-    let probe = launcher::this_command()
+    let probe = clean_command("/proc/self/exe")
         .arg("--version")
         .envs(environment)
         .env(VERBOSE, "1")

@@ -1,4 +1,4 @@
-//! Hardware counters for the programs that this process starts, in user mode only.
+//! Hardware counters for the programs that a process starts, in user mode only.
 
 use perf_event::events::{Cache, CacheOp, CacheResult, Event, Hardware, WhichCache};
 use perf_event::{Builder, Counter};
@@ -28,12 +28,12 @@ const fn load_misses(which: WhichCache) -> Event {
 pub struct Counters(Vec<(&'static str, Counter)>);
 
 impl Counters {
-    /// Opens those of `events` that the machine has.
-    pub fn open(events: &[Named]) -> Self {
+    /// Opens those of `events` that the machine has, for the future children of `parent`.
+    pub fn open(events: &[Named], parent: u32) -> Self {
         Self(
             events
                 .iter()
-                .filter_map(|(name, event)| Some((*name, open(event).ok()?)))
+                .filter_map(|(name, event)| Some((*name, open(event, parent).ok()?)))
                 .collect(),
         )
     }
@@ -53,9 +53,11 @@ impl Counters {
     }
 }
 
-/// The counter stays off here. Each child inherits a copy that starts at its `exec`.
-fn open(event: &Event) -> io::Result<Counter> {
-    let mut builder = Builder::new().kind(event.clone());
+/// The counter stays off in `parent`. Each child inherits a copy that starts at its `exec`.
+fn open(event: &Event, parent: u32) -> io::Result<Counter> {
+    let mut builder = Builder::new()
+        .kind(event.clone())
+        .observe_pid(parent as libc::pid_t);
     builder.inherit(true).enable_on_exec(true);
     builder.build()
 }
@@ -63,7 +65,7 @@ fn open(event: &Event) -> io::Result<Counter> {
 /// Why the hardware counter `name` gave no count.
 pub fn why_missing(name: &str) -> String {
     let event = HARDWARE.iter().find(|(known, _)| *known == name);
-    match event.and_then(|(_, event)| open(event).err()) {
+    match event.and_then(|(_, event)| open(event, std::process::id()).err()) {
         None => "the run was too short for the kernel to schedule them".into(),
         Some(error) if error.kind() == io::ErrorKind::PermissionDenied => {
             "not permitted; kernel.perf_event_paranoid must be 2 or less".into()
@@ -79,20 +81,35 @@ pub fn why_missing(name: &str) -> String {
 mod tests {
     use super::*;
     use perf_event::events::Software;
+    use std::io::Read;
+    use std::process::{Command, Stdio};
 
     /// A software event, because virtual machines seldom have hardware ones.
     #[test]
-    fn a_counter_counts_children_and_not_this_process() {
+    fn a_counter_counts_the_child_and_not_its_parent() {
         let events = [("faults", Event::Software(Software::PAGE_FAULTS))];
-        if let Err(error) = open(&events[0].1) {
+        if let Err(error) = open(&events[0].1, std::process::id()) {
             return eprintln!("skipped: perf_event_open: {error}");
         }
-        let counters = Counters::open(&events);
-        std::hint::black_box(vec![1u8; 1 << 20]);
-        assert_eq!(counters.read().get("faults"), None);
-
-        let counters = Counters::open(&events);
-        std::process::Command::new("true").status().unwrap();
-        assert!((10..1000).contains(&counters.read()["faults"]));
+        let faults_of = |work: &str| {
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &format!("echo; read go; {work}; :")]);
+            let mut parent = shell
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
+            parent
+                .stdout
+                .as_mut()
+                .unwrap()
+                .read_exact(&mut [0])
+                .unwrap();
+            let counters = Counters::open(&events, parent.id());
+            parent.wait().unwrap();
+            counters.read().get("faults").copied()
+        };
+        assert_eq!(faults_of("wide=$(printf %100000s)"), None);
+        assert!((10..1000).contains(&faults_of("/bin/true").unwrap()));
     }
 }

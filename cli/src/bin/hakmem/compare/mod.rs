@@ -2,7 +2,7 @@
 
 mod arm;
 mod counters;
-pub mod launcher;
+mod launcher;
 mod load_check;
 mod race;
 mod render;

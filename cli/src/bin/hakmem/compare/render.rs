@@ -43,7 +43,7 @@ pub fn svg(report: &Report) -> String {
         let mut caption = figure.map_or("failed".into(), |it| quantity(it.mean, report.metric));
         if let Some(difference) = &arm.difference {
             caption += &format!(
-                "  speed {:+.1}% {}",
+                ", speed {:+.1}%, {}",
                 difference.percent,
                 verdict(difference)
             );

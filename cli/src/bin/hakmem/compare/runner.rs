@@ -1,7 +1,7 @@
 //! Runs the program once under an arm, and says what went wrong if anything did.
 
 use super::arm::Arm;
-use super::launcher::{self, Job};
+use super::launcher::{Job, Launcher};
 use super::{Options, load_check, throughput};
 use crate::program;
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,7 +10,6 @@ use std::fs::{self, File};
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 use temp_dir::TempDir;
 
 const NOTHING: &str = "/dev/null";
@@ -21,6 +20,7 @@ const STDERR_TAIL_BYTES: u64 = 300;
 pub struct Runner<'a> {
     options: &'a Options,
     program: PathBuf,
+    launcher: Launcher,
     scratch: TempDir,
 }
 
@@ -36,6 +36,7 @@ impl<'a> Runner<'a> {
         Ok(Self {
             options,
             program: program::resolve(&options.command[0])?,
+            launcher: Launcher::new().context("cannot prepare the launcher")?,
             scratch: TempDir::with_prefix("hakmem-")
                 .context("cannot make a temporary directory")?,
         })
@@ -65,16 +66,14 @@ impl<'a> Runner<'a> {
             NOTHING.into()
         };
         let stderr = self.scratch.child("stderr");
-        let mut finished = launcher::launch(&Job {
-            program: self.program.clone().into(),
-            arguments: options.command.clone(),
-            environment,
-            stdin: options.input.clone().unwrap_or(NOTHING.into()).into(),
-            stdout: stdout.clone().into(),
-            stderr: stderr.clone().into(),
+        let stdin = options.input.as_deref().unwrap_or(NOTHING.as_ref());
+        let (status, mut sample) = self.launcher.launch(&Job {
+            program: &self.program,
+            arguments: &options.command,
+            environment: &environment,
+            streams: [stdin, &stdout, &stderr],
             counters: options.counters,
         })?;
-        let status = ExitStatus::from_raw(finished.status);
         let kind = if status.signal().is_some() {
             "crashed with"
         } else {
@@ -82,10 +81,9 @@ impl<'a> Runner<'a> {
         };
         ensure!(status.success(), "{kind} {status}{}", last_words(&stderr)?);
         if options.throughput {
-            finished.sample.throughput =
-                Some(throughput::read(BufReader::new(File::open(stdout)?))?);
+            sample.throughput = Some(throughput::read(BufReader::new(File::open(stdout)?))?);
         }
-        Ok(finished.sample)
+        Ok(sample)
     }
 }
 

@@ -1,8 +1,8 @@
 //! From the outcome of a race to its report.
 
-use super::arm::Arm;
+use super::arm::{self, Arm};
 use super::race::Outcome;
-use super::{Options, counters, launcher};
+use super::{Options, counters};
 use hakmem_cli::report::{ArmReport, Measured, Report};
 use hakmem_cli::stats::{Difference, Verdict};
 use std::collections::BTreeMap;
@@ -62,7 +62,7 @@ fn judge(report: &mut Report, arms: &[Arm]) {
 
 fn method_notes(options: &Options) -> Vec<String> {
     let mut notes = Vec::new();
-    let strays: Vec<_> = launcher::stray_variables()
+    let strays: Vec<_> = arm::stray_variables()
         .map(|name| name.display().to_string())
         .collect();
     if !strays.is_empty() {

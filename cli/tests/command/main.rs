@@ -1,0 +1,6 @@
+//! The `hakmem` command, driven as a user drives it.
+
+mod compare;
+mod layout;
+mod run;
+mod sandbox;
