@@ -4,4 +4,14 @@
 mod harness;
 
 mod contract;
+mod fault_injection;
+mod guard;
+mod host;
+mod layout;
+mod memory;
+mod misuse;
+mod paths;
+mod settings;
 mod shadow_model;
+mod shared_library;
+mod statistics;

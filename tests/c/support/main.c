@@ -8,6 +8,7 @@ extern const struct step *__start_test_steps[], *__stop_test_steps[];
 
 static int argument_count;
 static char **arguments;
+static const char *expected_malloc;
 
 static void print_line(int descriptor, const char *text, int length) {
   if (write(descriptor, text, (size_t)length) != length) _exit(2);
@@ -52,7 +53,10 @@ static bool run_step(bool early) {
 }
 
 static void before_constructors(int argc, char **argv, char **environment) {
-  (void)environment;
+  /* Not getenv: a case may leave `environ` unset. */
+  const char *name = "TEST_MALLOC=";
+  for (; *environment; environment++)
+    if (strncmp(*environment, name, strlen(name)) == 0) expected_malloc = *environment + strlen(name);
   COMPARE(argc, >=, 2);
   argument_count = argc;
   arguments = argv;
@@ -66,11 +70,10 @@ __attribute__((used, section(".preinit_array"))) static void (*preinit)(int, cha
 
 /* ld.so only warns about a preload that it cannot use, and glibc would pass most cases. */
 static void confirm_allocator(void) {
-  const char *expected = getenv("TEST_MALLOC");
   Dl_info found;
-  CHECK(expected && dladdr(symbol("malloc"), &found));
-  if (!strstr(found.dli_fname, expected))
-    fail(__FILE__, __LINE__, "malloc from %s, but it is from %s", expected, found.dli_fname);
+  CHECK(expected_malloc && dladdr(symbol("malloc"), &found));
+  if (!strstr(found.dli_fname, expected_malloc))
+    fail(__FILE__, __LINE__, "malloc from %s, but it is from %s", expected_malloc, found.dli_fname);
 }
 
 int main(void) {

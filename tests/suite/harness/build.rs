@@ -6,7 +6,14 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::{env, fs, process};
 
-const SUPPORT: [&str; 5] = ["main.c", "blocks.c", "process.c", "kernel.c", "workload.c"];
+const SUPPORT: [&str; 6] = [
+    "main.c",
+    "mappings.c",
+    "blocks.c",
+    "process.c",
+    "kernel.c",
+    "workload.c",
+];
 
 /// The library under test: `TEST_LIBRARY`, or else a fresh release build of `libhakmem.so`.
 pub fn library() -> &'static Path {

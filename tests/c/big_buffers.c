@@ -1,0 +1,50 @@
+/* realloc and calloc do no more work than they must. Work is counted, not timed. */
+#include "support/test.h"
+
+/* Arguments: the number of buffers, the step, and the final size. */
+CASE(grow_in_steps) {
+  char *buffers[2] = {0};
+  size_t count = argument(0), step = argument(1), final = argument(2), moved_bytes = 0;
+  long faults = page_faults();
+  for (size_t size = step; size <= final; size += step) {
+    for (size_t i = 0; i < count; i++) {
+      uintptr_t old = (uintptr_t)buffers[i];
+      buffers[i] = must(realloc(buffers[i], size));
+      if ((uintptr_t)buffers[i] != old) moved_bytes += size - step;
+      buffers[i][size - 1] = (char)(size / step + i);
+    }
+    /* Growing by an eighth at each move comes to nine times the final size. */
+    COMPARE(moved_bytes, <=, 12 * count * final);
+  }
+  COMPARE(page_faults() - faults, <=, 6 * count * final / (4 * KIB));
+  for (size_t size = step; size <= final; size += step)
+    for (size_t i = 0; i < count; i++) CHECK(buffers[i][size - 1] == (char)(size / step + i));
+}
+
+CASE(shrinking_256_mib_to_1_kib_releases_the_rest) {
+  long before = resident();
+  char *buffer = touched(256 * MIB);
+  fill(buffer, KIB, 1);
+  buffer = must(realloc(buffer, KIB));
+  CHECK(holds(buffer, KIB, 1));
+  COMPARE(malloc_usable_size(buffer), <=, 64 * KIB);
+  COMPARE(resident() - before, <=, 16 * MIB);
+}
+
+CASE(calloc_of_1_gib_touches_nothing_else) {
+  long before = peak_resident(), faults = page_faults();
+  for (size_t round = 0; round < 50; round++) {
+    volatile char *block = must(calloc(1, GIB));
+    CHECK(block[12345] == 0);
+    block[12345] = 1;
+    free((void *)block);
+  }
+  COMPARE(peak_resident() - before, <=, 4 * MIB);
+  COMPARE(page_faults() - faults, <=, 50 * 10);
+}
+
+CASE(calloc_leaves_fresh_pages_untouched) {
+  long before = resident();
+  for (int i = 0; i < 32; i++) must(calloc(1, 8 * MIB));
+  COMPARE(resident() - before, <=, 16 * MIB);
+}

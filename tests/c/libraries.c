@@ -1,0 +1,106 @@
+/* Libraries that come and go. Argument: the path of the library to open. */
+#include "support/test.h"
+
+#include <fcntl.h>
+#include <sys/sendfile.h>
+
+#define FUNCTION(library, type, name) ((type)must(dlsym(library, name)))
+
+/* More modules than glibc's table of a thread's TLS blocks has spare room for. */
+enum { COPIES = 40, USERS = 3, ROUNDS = 10 };
+static void *copies[COPIES];
+static pthread_barrier_t turn;
+
+static void *use_thread_locals(void *seed) {
+  uint64_t random = (uintptr_t)seed;
+  for (int round = 0; round < ROUNDS; round++) {
+    pthread_barrier_wait(&turn);
+    for (int i = 0; i < COPIES; i++) {
+      churn(&random);
+      COMPARE(*FUNCTION(copies[i], char *(*)(void), "touch_thread_local")(), ==, 1);
+    }
+    pthread_barrier_wait(&turn);
+  }
+  return NULL;
+}
+
+/* The loader opens a file only once, so each copy needs a file of its own. */
+static void copy_library(char path[static 32]) {
+  int original = open(text_argument(0), O_RDONLY), copy = memfd_create("plugin", 0);
+  CHECK(sendfile(copy, original, NULL, GIB) > 0);
+  close(original);
+  snprintf(path, 32, "/proc/self/fd/%d", copy);
+}
+
+CASE(libraries_with_tls_come_and_go) {
+  char paths[COPIES][32];
+  pthread_t users[USERS];
+  for (int i = 0; i < COPIES; i++) copy_library(paths[i]);
+  pthread_barrier_init(&turn, NULL, USERS + 1);
+  for (size_t i = 0; i < USERS; i++) users[i] = start_thread(use_thread_locals, (void *)i);
+  for (int round = 0; round < ROUNDS; round++) {
+    for (int i = 0; i < COPIES; i++) copies[i] = must(dlopen(paths[i], RTLD_NOW));
+    pthread_barrier_wait(&turn);
+    pthread_barrier_wait(&turn);
+    for (int i = 0; i < COPIES; i++) COMPARE(dlclose(copies[i]), ==, 0);
+  }
+  for (size_t i = 0; i < USERS; i++) join(users[i]);
+}
+
+static void *use_then_outlive(void *allocator) {
+  void *(*allocate)(size_t) = FUNCTION(allocator, void *(*)(size_t), "malloc");
+  CHECK(allocate != malloc);
+  FOR_EACH_TIER_SIZE(size) {
+    void *block = must(allocate(size));
+    fill(block, size, 1);
+    FUNCTION(allocator, void (*)(void *), "free")(block);
+  }
+  pthread_barrier_wait(&turn);
+  pthread_barrier_wait(&turn);
+  return NULL;
+}
+
+static void exit_normally(void) { exit(0); }
+
+/* A destructor, fork handler or exit handler left behind would jump into unmapped code. */
+CASE(the_allocator_itself_comes_and_goes) {
+  pthread_barrier_init(&turn, NULL, 2);
+  for (int round = 0; round < 3; round++) {
+    void *allocator = dlopen(text_argument(0), RTLD_NOW);
+    if (!allocator) fail(__FILE__, __LINE__, "dlopen to work: %s", dlerror());
+    pthread_t user = start_thread(use_then_outlive, allocator);
+    pthread_barrier_wait(&turn);
+    COMPARE(dlclose(allocator), ==, 0);
+    pthread_barrier_wait(&turn);
+    join(user);
+    run_in_child(exit_normally);
+  }
+}
+
+static void *take_over_blocks_of_glibc(void *plugin) {
+  void *(*glibc_malloc)(size_t) = FUNCTION(plugin, void *(*)(size_t), "plugin_malloc");
+  size_t (*glibc_usable_size)(void *) = FUNCTION(plugin, size_t(*)(void *), "plugin_usable_size");
+  size_t (*glibc_in_use)(void) = FUNCTION(plugin, size_t(*)(void), "plugin_bytes_in_use");
+  FOR_EACH_TIER_SIZE(size) {
+    void *block = must(glibc_malloc(size));
+    size_t before = glibc_in_use();
+    COMPARE(before, >=, size);
+    COMPARE(malloc_usable_size(block), ==, glibc_usable_size(block));
+    fill(block, size, 2);
+    block = must(realloc(block, 2 * size));
+    CHECK(holds(block, size, 2));
+    errno = EDOM;
+    free(block);
+    COMPARE(errno, ==, EDOM);
+    /* Smaller blocks stay in glibc's thread cache, which it counts as in use. */
+    if (size >= 20 * KIB) COMPARE(glibc_in_use(), <=, before - size / 2);
+  }
+  return NULL;
+}
+
+/* glibc serves the main thread from brk, other threads from arenas, and big blocks by mmap. */
+CASE(blocks_of_glibc_go_back_to_glibc) {
+  void *plugin = must(dlopen(text_argument(0), RTLD_NOW | RTLD_DEEPBIND));
+  take_over_blocks_of_glibc(plugin);
+  join(start_thread(take_over_blocks_of_glibc, plugin));
+}
