@@ -5,9 +5,11 @@ CARGO_BUILD := cargo build --quiet --release --target-dir target
 
 # -fno-builtin keeps the compiler from removing or merging the calls that are being measured.
 FLAGS := -O2 -g -fno-builtin -Wall -Wextra
+# Symbols are bound at start, so that the loader does no work in a timed section.
+BIND_NOW := -Wl,-z,now
 HEADERS := $(wildcard $(SRC)/*/*.h) bench/Makefile
 HARNESS := $(OUT)/harness.o $(OUT)/allocator_check.o
-LINK_C = $(CC) $(FLAGS) $(filter %.c %.o,$^) -o $@
+LINK_C = $(CC) $(FLAGS) $(BIND_NOW) $(filter %.c %.o,$^) -o $@
 
 .PHONY: all mixed workloads library command collections tools
 all: mixed workloads command collections
@@ -40,7 +42,7 @@ $(OUT)/patterns: $(wildcard $(SRC)/patterns/*.c) $(HARNESS)
 	$(LINK_C) -pthread -lm -ldl
 
 $(OUT)/containers: $(SRC)/containers.cpp $(HARNESS)
-	$(CXX) $(FLAGS) $^ -o $@ -ldl
+	$(CXX) $(FLAGS) $(BIND_NOW) $^ -o $@ -ldl
 
 # One package at a time, so that no other package's features reach the library.
 library:

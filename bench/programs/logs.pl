@@ -6,7 +6,7 @@ my $total = 0;
 for my $day (1 .. 4) {
     my @lines = map {
         sprintf 'host%d GET /shop/%d/item/%d?day=%d&page=%d %d', $_ % 211, $_ % 37, $_ * 7919 % 10007, $day, $_ % 9, $_ % 1500
-    } 1 .. 10_000;
+    } 1 .. 20_000;
     my %requests;
     for my $line (@lines) {
         my ($host, $method, $url, $bytes) = split ' ', $line;

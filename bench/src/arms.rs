@@ -24,6 +24,12 @@ pub fn canonical(arm: &str) -> String {
     known.unwrap_or_else(|| arm.into())
 }
 
+/// The arm in a table's heading: a library without its folder.
+pub fn heading(arm: &str) -> String {
+    let name = Path::new(arm).file_name().unwrap_or_default();
+    name.display().to_string().replace("HAKMEM_", "")
+}
+
 /// Every arm that is no rival is a candidate, and gets ratios against the rivals.
 pub fn is_rival(arm: &str) -> bool {
     RIVALS.contains(&arm)

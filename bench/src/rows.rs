@@ -11,8 +11,8 @@ use std::path::Path;
 const MORE_THREADS: [&str; 2] = ["8", "64"];
 /// A run of the trivial program takes a millisecond, and varies by more than its target.
 const STARTUP_RUNS: usize = 100;
-/// The verdict turns on 1%.
-const SWITCH_RUNS: usize = 10;
+/// Mixed and the switches are judged on small differences between large times.
+const MIXED_RUNS: usize = 10;
 
 pub const STARTUP: &str = "start-up";
 pub const MIXED: [&str; 2] = ["mixed small", "mixed large"];
@@ -97,12 +97,14 @@ fn pattern_rows(program: &str, entry: &[String]) -> Result<Vec<Row>> {
         "fragmentation" => (Group::Other, None),
         _ => (Group::Bound, None),
     };
+    let is_mixed = name == "mixed";
     let row = |more: &[&str]| {
         let arguments = [&[name.as_str(), scale], more].concat();
         let command = [&[program], &arguments[..]].concat();
         Row {
             operations,
-            own_arms: Vec::from_iter((name == "mixed").then(|| FLOOR.into())),
+            own_arms: Vec::from_iter(is_mixed.then(|| FLOOR.into())),
+            least_runs: if is_mixed { MIXED_RUNS } else { 0 },
             ..Row::new(&arguments.join(" "), group, &command)
         }
     };
@@ -161,7 +163,7 @@ fn switches(built_program: impl Fn(&str) -> String) -> Vec<Row> {
     let row = |(name, program, variable): (&str, &String, &str)| Row {
         operations: Some(1.0),
         own_arms: vec![format!("{variable}=0"), format!("{variable}=1")],
-        least_runs: SWITCH_RUNS,
+        least_runs: MIXED_RUNS,
         ..Row::new(name, Group::Switches, &[program, "10000000", "400", "1"])
     };
     Vec::from(

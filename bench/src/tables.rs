@@ -1,6 +1,6 @@
 //! The results as tables, for the terminal and for Markdown.
 
-use crate::arms::{FAST, FLOOR, HAKMEM, MIMALLOC};
+use crate::arms::{FAST, FLOOR, HAKMEM, MIMALLOC, heading};
 use crate::results::{Outcome, Ratios, Results};
 use crate::rows::{Group, MIXED, SCALING};
 use crate::targets::{self, Better, Target};
@@ -65,6 +65,10 @@ fn duration(seconds: Option<f64>) -> String {
     }
 }
 
+fn arm_headings(first: &str, results: &Results) -> impl Iterator<Item = String> {
+    once(first.into()).chain(results.arms.iter().map(|arm| heading(arm)))
+}
+
 /// A line for each outcome, with one cell for each arm.
 fn by_arm<'a>(
     results: &Results,
@@ -75,7 +79,7 @@ fn by_arm<'a>(
         let cells = results.arms.iter().map(|arm| cell(outcome, arm));
         once(outcome.row.name.clone()).chain(cells).collect()
     };
-    let headings = once("row").chain(results.arms.iter().map(String::as_str));
+    let headings = arm_headings("row", results);
     Table::new(headings, outcomes.map(line))
 }
 
@@ -86,7 +90,7 @@ pub fn times(results: &Results, group: Group) -> Table {
     for arm in results.candidates() {
         table
             .headings
-            .extend([format!("{arm} speed"), "RSS".into()]);
+            .extend([format!("{} speed", heading(arm)), "RSS".into()]);
         for (line, outcome) in table.rows.iter_mut().zip(results.group(group)) {
             line.extend([outcome.against_best(arm), outcome.rss_ratio(arm, MIMALLOC)].map(ratio));
         }
@@ -121,7 +125,7 @@ pub fn means(results: &Results, group: Group) -> Table {
     };
     let headings = results.candidates().flat_map(|arm| {
         [
-            format!("{arm} speed, geomean"),
+            format!("{} speed, geomean", heading(arm)),
             "median".into(),
             "peak RSS".into(),
         ]
@@ -140,10 +144,12 @@ pub fn above_floor(results: &Results) -> Table {
         let start = [outcome.row.name.clone(), duration(outcome.seconds(FLOOR))];
         start.into_iter().chain(shares).collect()
     };
-    let headings = ["time above the floor, against the best rival's", FLOOR];
+    let headings = ["time above the floor, against the best rival's", FLOOR].map(String::from);
     let outcomes = MIXED.into_iter().filter_map(|name| results.row(name));
     Table::new(
-        headings.into_iter().chain(results.candidates()),
+        headings
+            .into_iter()
+            .chain(results.candidates().map(heading)),
         outcomes.map(line),
     )
 }
@@ -162,7 +168,7 @@ pub fn growth(results: &Results) -> Table {
                 .collect()
         })
     };
-    let headings = once("cost at 10x over 1x").chain(results.arms.iter().map(String::as_str));
+    let headings = arm_headings("cost at 10x over 1x", results);
     Table::new(headings, SCALING.into_iter().filter_map(line))
 }
 

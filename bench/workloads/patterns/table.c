@@ -15,7 +15,7 @@ const struct row ROWS[] = {
   {"mid",              "small",   replace,                 1 KiB, 128 KiB,      64,  5000000, 0, 0},
   {"mid",              "large",   replace,                 1 KiB, 128 KiB,    4096,  3000000, 0, 0},
   {"inheritance",      "small",   inheritance,                 8,    1024,    2048, 16000000, 2, 50000},
-  {"inheritance",      "large",   inheritance,                 8,    1024,   65536,  6400000, 2, 50000},
+  {"inheritance",      "large",   inheritance,                 8,    1024,   65536,  9600000, 2, 50000},
   {"trees",            "small",   trees,                      16,      64,    1023, 12000000, 0, 0},
   {"trees",            "large",   trees,                      16,      64,  524287,  6291444, 0, 0},
   {"producer",         "small",   producer_consumer,          16,     256,   16384,  4194304, 2, 0},
@@ -33,7 +33,7 @@ const struct row ROWS[] = {
   {"cpp-containers",   "small",   exec_cpp_containers,         0,       0,     100,   500000, 0, 0},
   {"cpp-containers",   "large",   exec_cpp_containers,         0,       0,   20000,   150000, 0, 0},
   {"rust-collections", "small",   exec_rust_collections,       0,       0,     100,   500000, 0, 0},
-  {"rust-collections", "large",   exec_rust_collections,       0,       0,   30000,   200000, 0, 0},
+  {"rust-collections", "large",   exec_rust_collections,       0,       0,   10000,   120000, 0, 0},
   {"false-sharing",    "active",  false_sharing,               8,       8,       0, 12800000, 2, 0},
   {"false-sharing",    "passive", false_sharing,               8,       8,       0, 12800000, 2, 1},
   /* The rest are not allocator-bound rows: each has a measure of its own. */
