@@ -29,7 +29,7 @@ $(OUT)/bench_random_mixed_system: $(SRC)/mixed.c $(HARNESS)
 $(OUT)/bench_random_mixed_split: $(SRC)/mixed.c $(HARNESS)
 	$(LINK_C) -DSPLIT_SIZES=true -ldl
 
-$(OUT)/bench_random_mixed_hakmem: $(SRC)/mixed.c $(HARNESS) | library
+$(OUT)/bench_random_mixed_hakmem: $(SRC)/mixed.c $(HARNESS) target/release/libhakmem.so
 	$(LINK_C) -DLINKED_TO_HAKMEM=true -Ltarget/release -lhakmem -Wl,-rpath,'$$ORIGIN/../release' -ldl
 
 $(OUT)/floor.so: $(SRC)/floor.c bench/Makefile
@@ -43,6 +43,9 @@ $(OUT)/patterns: $(wildcard $(SRC)/patterns/*.c) $(HARNESS)
 
 $(OUT)/containers: $(SRC)/containers.cpp $(HARNESS)
 	$(CXX) $(FLAGS) $(BIND_NOW) $^ -o $@ -ldl
+
+# The empty recipe has make look at the file again after cargo has run.
+target/release/libhakmem.so: library ;
 
 # One package at a time, so that no other package's features reach the library.
 library:
