@@ -1,0 +1,242 @@
+//! What a cache does when a stack is empty or full: move a batch, and adapt the stack's depth.
+//!
+//! Stacks start with no depth. One that keeps missing grows to a batch. Only one that misses in
+//! both directions grows further, because only then does depth save work.
+
+use super::{Cache, FreeArm, budget, registry};
+use crate::config::bins::{BINS, Bin};
+use crate::config::snapshot::{Profile, snapshot};
+use crate::os::memory::{KIB, MIB};
+use crate::pages::PAGES;
+use crate::slabs;
+use core::cell::Cell;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// A thread that has freed this much more than it allocated is *shedding*. Its cached blocks could
+/// then each keep a whole slab alive, so it empties its stacks, again after each half as much.
+const SHED_AFTER: u32 = 16 * MIB as u32;
+/// The units that the stacks of all shedding threads may pin between them.
+const PINNED_UNITS: usize = 512;
+/// After this many refusals by the budget, the bins that are no longer busy make room.
+const MAX_REFUSALS: u8 = 255;
+/// One miss in this many lets the page heap look at the clock.
+const TICK_INTERVAL: u8 = 64;
+
+/// Raised to make every thread empty its stacks at its next miss.
+static FLUSH_REQUESTS: AtomicU32 = AtomicU32::new(0);
+
+pub fn request_flush_everywhere() {
+    FLUSH_REQUESTS.fetch_add(1, Relaxed);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Miss {
+    Empty,
+    Full,
+}
+
+pub struct History {
+    /// A bit for each bin whose last miss was `Full`.
+    was_full: [Cell<u64>; BINS.div_ceil(64)],
+    /// The bytes that the stacks hold when all are full.
+    capacity: Cell<u32>,
+    /// The units that they pin if every block is in a different slab.
+    pins: Cell<u32>,
+    /// Bytes flushed to slabs, less bytes refilled.
+    surplus: Cell<u32>,
+    flush_requests: Cell<u32>,
+    shedding: Cell<bool>,
+    refusals: Cell<u8>,
+    misses: Cell<u8>,
+}
+
+impl History {
+    pub const fn new() -> Self {
+        Self {
+            was_full: [const { Cell::new(0) }; _],
+            capacity: Cell::new(0),
+            pins: Cell::new(0),
+            surplus: Cell::new(0),
+            flush_requests: Cell::new(0),
+            shedding: Cell::new(false),
+            refusals: Cell::new(0),
+            misses: Cell::new(0),
+        }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity.get() as usize
+    }
+
+    pub fn is_shedding(&self) -> bool {
+        self.shedding.get()
+    }
+
+    /// Records a miss, and returns whether the bin's last one was in the other direction.
+    fn turned(&self, bin: Bin, miss: Miss) -> bool {
+        let (word, bit) = (&self.was_full[bin.index() / 64], 1 << (bin.index() % 64));
+        let turned = (word.get() & bit != 0) != (miss == Miss::Full);
+        word.update(|word| if turned { word ^ bit } else { word });
+        turned
+    }
+
+    fn repay(&self, bytes: usize) {
+        self.surplus.update(|surplus| surplus.saturating_sub(bytes as u32));
+        self.shedding.update(|shedding| shedding && self.surplus.get() > 0);
+    }
+}
+
+/// About `bytes` worth of blocks, as a power of two from `least` to `most`.
+fn blocks_in(bin: Bin, bytes: usize, least: usize, most: usize) -> usize {
+    (bytes >> bin.shape().size.ilog2()).clamp(least, most)
+}
+
+fn first_depth(bin: Bin) -> usize {
+    blocks_in(bin, KIB, 1, 8)
+}
+
+/// Enough blocks to make the shard's lock cheap.
+fn batch(bin: Bin) -> usize {
+    blocks_in(bin, 64 * KIB, 1, 256).min(max_depth(bin))
+}
+
+fn max_depth(bin: Bin) -> usize {
+    match (snapshot().profile, bin.is_tiny()) {
+        (Profile::Lean, _) => blocks_in(bin, 16 * KIB, 1, 64),
+        (_, true) => blocks_in(bin, 256 * KIB, 1, 4096),
+        (_, false) => blocks_in(bin, MIB, 16, 128),
+    }
+}
+
+impl Cache {
+    /// Refills the empty stack of `bin`, and pops it.
+    #[cold]
+    pub(super) fn underflow(&self, bin: Bin) -> Option<usize> {
+        let stack = self.stack(bin);
+        let turned = self.attached && self.adapt(bin, Miss::Empty);
+        if stack.depth() == 0 {
+            return slabs::take_one(self.shard(), bin);
+        }
+        // After a turn, half leaves room to go either way.
+        let count = stack.depth().div_ceil(if turned { 2 } else { 1 }).min(batch(bin));
+        stack.refill(count, |out| slabs::refill(self.shard(), bin, out));
+        self.history.repay(stack.len() * bin.shape().size as usize);
+        stack.pop()
+    }
+
+    /// Makes room in the full stack of `bin`, and pushes `block`.
+    ///
+    /// # Safety
+    /// `block` is a block of `bin` that has just been freed.
+    #[cold]
+    pub(super) unsafe fn overflow(&self, bin: Bin, block: usize) {
+        let stack = self.stack(bin);
+        let turned = self.attached && self.adapt(bin, Miss::Full);
+        if stack.vacancy().is_none() {
+            let keep = if turned { stack.depth() / 2 } else { 0 };
+            // SAFETY: a stack holds free blocks of its bin.
+            stack.shed(keep, |blocks| unsafe { self.flush(bin, blocks) });
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match stack.vacancy() {
+                Some(vacancy) => vacancy.fill(block),
+                None => self.flush(bin, &mut [block]),
+            }
+        }
+        if self.history.surplus.get() >= SHED_AFTER {
+            self.empty();
+            self.history.surplus.set(SHED_AFTER / 2);
+            self.history.shedding.set(true);
+            registry::drop_parked();
+            slabs::drain_depots();
+        }
+    }
+
+    /// # Safety
+    /// `blocks` are free blocks of `bin`, which the caller gives up.
+    unsafe fn flush(&self, bin: Bin, blocks: &mut [usize]) {
+        let (count, size) = (blocks.len(), bin.shape().size as usize);
+        // SAFETY: the caller's promise.
+        let to_slabs = unsafe { slabs::flush(Some(self.shard()), bin, blocks) };
+        if self.attached {
+            self.history.surplus.update(|surplus| surplus + (to_slabs * size) as u32);
+            // A depot takes blocks only while its shard allocates them again.
+            self.history.repay((count - to_slabs) * size);
+        }
+    }
+
+    /// Returns every block to its slab, and every stack to depth 0.
+    pub fn empty(&self) {
+        Bin::all().filter(|&bin| self.stack(bin).depth() > 0).for_each(|bin| self.shrink(bin, 0));
+    }
+
+    /// Does the chores that come with a miss, and returns whether the bin changed direction.
+    fn adapt(&self, bin: Bin, miss: Miss) -> bool {
+        let history = &self.history;
+        let requests = FLUSH_REQUESTS.load(Relaxed);
+        if history.flush_requests.replace(requests) != requests {
+            self.empty();
+        }
+        history.misses.update(|misses| misses.wrapping_add(1));
+        if history.misses.get().is_multiple_of(TICK_INTERVAL) {
+            PAGES.lock().tick();
+        }
+        let turned = history.turned(bin, miss);
+        let depth = self.stack(bin).depth();
+        let limit = if turned { max_depth(bin) } else { batch(bin) };
+        if depth < limit {
+            self.grow(
+                bin,
+                (depth * if depth < 16 && bin.is_tiny() { 4 } else { 2 })
+                    .clamp(first_depth(bin), limit),
+            );
+        }
+        turned
+    }
+
+    /// The cache's capacity and pins if the stack of `bin` had this depth.
+    fn totals_with(&self, bin: Bin, depth: usize) -> (usize, usize) {
+        let (history, shape, old) = (&self.history, bin.shape(), self.stack(bin).depth());
+        let total = |now: u32, each: usize| now as usize + depth * each - old * each;
+        (
+            total(history.capacity.get(), shape.size as usize),
+            total(history.pins.get(), shape.units as usize),
+        )
+    }
+
+    fn grow(&self, bin: Bin, depth: usize) {
+        let history = &self.history;
+        let (capacity, pins) = self.totals_with(bin, depth);
+        let least = if bin.is_tiny() { 4 } else { 0 };
+        if history.shedding.get() && depth > least && pins * registry::threads() > PINNED_UNITS {
+            return;
+        }
+        if !budget::grow(history.capacity(), capacity) {
+            history.refusals.update(|refusals| refusals + 1);
+            if history.refusals.get() == MAX_REFUSALS {
+                history.refusals.set(0);
+                let others = Bin::all().filter(|&other| other != bin);
+                others.for_each(|other| self.shrink(other, self.stack(other).depth() / 2));
+            }
+        } else if self.set_depth(bin, depth).is_none() {
+            budget::shrink(capacity, history.capacity());
+        }
+    }
+
+    fn shrink(&self, bin: Bin, depth: usize) {
+        let before = self.history.capacity();
+        // SAFETY: a stack holds free blocks of its bin.
+        self.stack(bin).shed(depth, |blocks| unsafe { slabs::flush(None, bin, blocks) });
+        self.set_depth(bin, depth);
+        budget::shrink(before, self.history.capacity());
+    }
+
+    fn set_depth(&self, bin: Bin, depth: usize) -> Option<()> {
+        let (capacity, pins) = self.totals_with(bin, depth);
+        self.stack(bin).set_depth(depth, self.free_arm == FreeArm::Counted)?;
+        self.history.capacity.set(capacity as u32);
+        self.history.pins.set(pins as u32);
+        Some(())
+    }
+}

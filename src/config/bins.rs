@@ -1,0 +1,286 @@
+//! The slot sizes, and the layout of each one's slabs, computed at compile time.
+//!
+//! Ordinary bins are placed for the cache. A tiny block starts 16 bytes past a multiple of its
+//! size, which keeps the header in the block's first line. A mid slot is one line longer than a
+//! round size, which spreads blocks over cache sets. Over-aligned requests need the opposite, so
+//! they have bins of their own.
+
+use super::header;
+use crate::os::memory::KIB;
+
+pub const UNIT: usize = 64 * KIB;
+pub const MIN_ALIGN: usize = 16;
+pub const TINY_MAX: usize = 1039;
+pub const MID_MAX: usize = 256 * KIB + LINE;
+const LINE: usize = 64;
+
+/// Index 0 stands for "nothing here" in the unit tables.
+const LARGE_INDEX: usize = 1;
+const TINY: usize = 2;
+const ALIGNED_TINY: usize = TINY + 33;
+const MID: usize = ALIGNED_TINY + 24;
+const ALIGNED_MID: usize = MID + 33;
+pub const BINS: usize = ALIGNED_MID + 33;
+
+/// An index below `BINS`: a bin, or one of the two markers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(transparent)]
+pub struct Bin(u8);
+
+impl Bin {
+    pub const NONE: Self = Self(0);
+    /// Marks the first unit of a large block.
+    pub const LARGE: Self = Self(LARGE_INDEX as u8);
+
+    pub fn all() -> impl ExactSizeIterator<Item = Self> {
+        (TINY as u8..BINS as u8).map(Self)
+    }
+
+    /// The smallest tiny bin that has room for `size` bytes and a header. `size` is below 1056.
+    #[inline(always)]
+    pub fn tiny(size: usize) -> Self {
+        TINY_BY_SIZE[size / 16]
+    }
+
+    /// The bin for `size` in `TINY_MAX + 1..=MID_MAX`.
+    #[inline(always)]
+    pub fn mid(size: usize) -> Self {
+        Self((MID + quarter_step(size - LINE)) as u8)
+    }
+
+    /// The bin for `size` bytes at a multiple of `align`, a power of two above `MIN_ALIGN`.
+    /// A tiny slot needs `extra` bytes more.
+    #[inline]
+    pub fn aligned(size: usize, extra: usize, align: usize) -> Option<Self> {
+        if size > MID_MAX || align > UNIT {
+            return None;
+        }
+        // A multiple of `align`, rounded up to the next slot size, is still a multiple of it.
+        let round = |bytes: usize| (bytes + align - 1) & !(align - 1);
+        let slot = round((size + extra).max(1));
+        if slot <= KIB {
+            let step = if slot <= 512 { slot / 32 } else { slot.div_ceil(64) + 8 };
+            Some(Self((ALIGNED_TINY + step - 1) as u8))
+        } else if align <= LINE {
+            Some(Self::mid(size.max(TINY_MAX + 1)))
+        } else {
+            let slot = round(size.max(KIB));
+            (slot <= MID_MAX).then(|| Self((ALIGNED_MID + quarter_step(slot)) as u8))
+        }
+    }
+
+    /// # Safety
+    /// `byte` came from `Bin::byte`, or is zero.
+    #[inline(always)]
+    pub unsafe fn from_byte(byte: u8) -> Self {
+        Self(byte)
+    }
+
+    pub fn byte(self) -> u8 {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        // SAFETY: the type's invariant. It spares the fast paths a bounds check.
+        unsafe { core::hint::assert_unchecked((self.0 as usize) < BINS) };
+        self.0 as usize
+    }
+
+    #[inline]
+    pub fn is_tiny(self) -> bool {
+        (TINY..MID).contains(&self.index())
+    }
+
+    #[inline(always)]
+    pub fn shape(self) -> &'static Shape {
+        &SHAPES[self.index()]
+    }
+}
+
+/// Counts four steps to each doubling: 897..=1024 is step 0, 1025..=1280 is step 1.
+#[inline(always)]
+const fn quarter_step(size: usize) -> usize {
+    let last = size - 1;
+    let log = (last | 512).ilog2() as usize;
+    4 * log + (last >> (log - 2)) - 43
+}
+
+/// The largest size of a `quarter_step`.
+const fn step_size(step: usize) -> usize {
+    (KIB / 4 * (4 + step % 4)) << (step / 4)
+}
+
+/// How a bin's slabs are cut.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    /// Bytes from one block to the next.
+    pub size: u32,
+    /// Offset of the first block in its slab.
+    pub first: u16,
+    pub slots: u16,
+    pub units: u8,
+    /// Of a tiny bin.
+    pub class: u8,
+    pub ruler: Ruler,
+}
+
+impl Shape {
+    const fn new(size: usize, first: usize, units: usize) -> Self {
+        let slots = (units * UNIT - first) / size;
+        let inverse = ((1 << 32) / size + 1) as u32;
+        let per_slot = inverse.wrapping_mul(size as u32);
+        let ruler = Ruler {
+            inverse,
+            bias: inverse.wrapping_mul(first as u32),
+            span: per_slot * slots as u32,
+        };
+        let class = header::class_of(size - 1);
+        Self {
+            size: size as u32,
+            first: first as u16,
+            slots: slots as u16,
+            units: units as u8,
+            class,
+            ruler,
+        }
+    }
+
+    /// The fewest units that hold three slots and waste at most a sixteenth.
+    const fn mid(size: usize) -> Self {
+        let mut units = (3 * size).div_ceil(UNIT);
+        while units * UNIT % size > units * UNIT / 16 {
+            units += 1;
+        }
+        Self::new(size, 0, units)
+    }
+
+    /// The slot of the block that starts `offset` bytes after the slab's first block.
+    #[inline(always)]
+    pub fn slot_at(&self, offset: usize) -> Option<usize> {
+        let slot = offset.wrapping_mul(self.ruler.inverse as usize) >> 32;
+        (slot * self.size as usize == offset && slot < self.slots as usize).then_some(slot)
+    }
+
+    pub fn alignment(&self) -> usize {
+        1 << (self.size | self.first as u32 | UNIT as u32).trailing_zeros()
+    }
+}
+
+/// Tells with one multiplication whether an address in a tiny slab is the start of a block.
+///
+/// `inverse` is just above 2^32 / size. Modulo 2^32, it takes the offsets of the blocks to the
+/// first few multiples of a small number, and every other offset to something far larger.
+#[derive(Clone, Copy)]
+pub struct Ruler {
+    inverse: u32,
+    bias: u32,
+    span: u32,
+}
+
+impl Ruler {
+    pub const NOTHING: Self = Self { inverse: 0, bias: 0, span: 0 };
+
+    #[inline(always)]
+    pub fn starts_block(&self, address: usize) -> bool {
+        let offset = (address % UNIT) as u32;
+        offset.wrapping_mul(self.inverse).wrapping_sub(self.bias) < self.span
+    }
+}
+
+/// Steps of 16 bytes to 256, 32 to 512 and 64 to 1024, which wastes at most an eighth.
+const fn tiny_size(step: usize) -> usize {
+    match step {
+        0..16 => 16 * (step + 1),
+        16..24 => 32 * (step - 7),
+        24..32 => 64 * (step - 15),
+        // Room for TINY_MAX bytes, the header and the guard's trailer.
+        _ => 1056,
+    }
+}
+
+static SHAPES: [Shape; BINS] = {
+    let mut shapes =
+        [Shape { size: 0, first: 0, slots: 0, units: 0, class: 0, ruler: Ruler::NOTHING }; BINS];
+    let mut index = TINY;
+    while index < BINS {
+        shapes[index] = match index {
+            ..ALIGNED_TINY => Shape::new(tiny_size(index - TINY), MIN_ALIGN, 1),
+            ALIGNED_TINY..MID => {
+                let step = index - ALIGNED_TINY;
+                let size = if step < 8 { 32 * (step + 1) } else { tiny_size(step + 8) };
+                Shape::new(size, 1 << size.trailing_zeros(), 1)
+            }
+            MID..ALIGNED_MID => Shape::mid(step_size(index - MID) + LINE),
+            _ => Shape::mid(step_size(index - ALIGNED_MID)),
+        };
+        index += 1;
+    }
+    assert!(shapes[ALIGNED_MID - 1].size as usize == MID_MAX);
+    shapes
+};
+
+static TINY_BY_SIZE: [Bin; 66] = {
+    let mut table = [Bin::NONE; 66];
+    let (mut index, mut step) = (0, 0);
+    while index < table.len() {
+        if tiny_size(step) <= 16 * index {
+            step += 1;
+        }
+        table[index] = Bin((TINY + step) as u8);
+        index += 1;
+    }
+    table
+};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tiny_request_fits_its_bin_and_class_and_wastes_at_most_an_eighth() {
+        for size in 0..=TINY_MAX {
+            let shape = Bin::tiny(size).shape();
+            assert!(shape.size as usize > size);
+            assert!(shape.size as usize - size <= (size / 8).max(16), "{size}");
+            assert_eq!(shape.class, header::class_of(size));
+        }
+    }
+
+    #[test]
+    fn a_mid_request_fits_its_bin_and_wastes_at_most_a_quarter() {
+        for size in TINY_MAX + 1..=MID_MAX {
+            let slot = Bin::mid(size).shape().size as usize;
+            assert!(slot >= size && slot - size <= size / 4, "{size}");
+        }
+    }
+
+    #[test]
+    fn an_aligned_request_gets_a_bin_that_is_aligned_and_big_enough() {
+        for align in (5..=16).map(|log| 1 << log) {
+            for size in (0..3000).chain((3000..=256 * KIB).step_by(61)) {
+                let bin = Bin::aligned(size, 1, align).unwrap();
+                let slot = bin.shape().size as usize;
+                assert!(bin.shape().alignment() >= align, "{size} at {align}");
+                assert!(slot >= size + usize::from(bin.is_tiny()), "{size} at {align}");
+                assert!(slot <= (size + align) * 5 / 4, "{size} at {align}");
+            }
+        }
+    }
+
+    #[test]
+    fn only_the_start_of_a_block_passes_the_boundary_checks() {
+        for bin in Bin::all() {
+            let shape = bin.shape();
+            let (first, size) = (shape.first as usize, shape.size as usize);
+            let stride = if bin.is_tiny() { 1 } else { 16 };
+            for address in (0..shape.units as usize * UNIT).step_by(stride) {
+                let slot = address.checked_sub(first).filter(|offset| offset % size == 0);
+                let slot =
+                    slot.map(|offset| offset / size).filter(|&slot| slot < shape.slots as usize);
+                assert_eq!(shape.slot_at(address.wrapping_sub(first)), slot);
+                assert!(!bin.is_tiny() || shape.ruler.starts_block(address) == slot.is_some());
+            }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The faults that hakmem stops, and how it says so.
+
+use super::snapshot::snapshot;
+use crate::os::text::say;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    DoubleFree,
+    UseOfFreed,
+    Interior,
+    Invalid,
+    HeaderOverwritten,
+    WriteAfterFree,
+    Overrun,
+}
+
+/// Prints the fault and aborts. Returns only under `HAKMEM_ON_MISUSE=report`.
+#[cold]
+pub fn report(fault: Fault, address: usize) {
+    let name = match fault {
+        Fault::DoubleFree => "double free",
+        Fault::UseOfFreed => "use of a freed block",
+        Fault::Interior => "interior pointer",
+        Fault::Invalid => "invalid pointer",
+        Fault::HeaderOverwritten => "header overwritten",
+        Fault::WriteAfterFree => "write after free",
+        Fault::Overrun => "buffer overrun",
+    };
+    say(format_args!("{name} at {address:#x}"));
+    if snapshot().abort_on_misuse {
+        // SAFETY: has no precondition.
+        unsafe { libc::abort() }
+    }
+}

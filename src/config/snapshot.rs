@@ -1,0 +1,167 @@
+//! The switches: read from the environment once, without allocating, into an immutable value.
+
+mod variables;
+
+use super::header::{C7, CLASSES};
+use crate::os::{lock::Lock, memory::KIB, process, text::Bytes};
+use once_cell::race::OnceRef;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HeaderMode {
+    Full,
+    Light,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Profile {
+    Safe,
+    Fast,
+    Lean,
+    Debug,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purge {
+    Adaptive,
+    Eager,
+    Never,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Report {
+    Off,
+    Text,
+    Json,
+}
+
+/// Which code frees a tiny class.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
+    /// C7, finished by the hot function.
+    Ultra,
+    /// C0-C6, finished by the hot function.
+    Direct,
+    /// The cold helper puts the block in the thread's cache.
+    Cached,
+    /// The cold helper also checks the slab's bitmap, and sends another shard's block home.
+    Validated,
+}
+
+/// Which code writes a tiny block's header.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HeaderPath {
+    Hot,
+    Slow,
+    Unified,
+}
+
+/// The longest path that the kernel takes, with its NUL.
+pub const PATH_MAX: usize = libc::PATH_MAX as usize;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Snapshot {
+    pub profile: Profile,
+    pub hotcold: bool,
+    pub c7_ultra: bool,
+    pub larson_fix: bool,
+    pub hotfull: bool,
+    pub header: HeaderMode,
+    pub guard: bool,
+    pub report: Report,
+    pub abort_on_misuse: bool,
+    pub verbose: bool,
+    pub purge: Purge,
+    pub huge_pages: bool,
+    /// An absolute path, or empty.
+    pub heap_profile: &'static [u8],
+    pub sample_bytes: usize,
+    /// Or 0.
+    pub dump_signal: i32,
+    pub routes: [Route; CLASSES],
+}
+
+impl Snapshot {
+    const fn of(profile: Profile) -> Self {
+        let (lean, debug) = (matches!(profile, Profile::Lean), matches!(profile, Profile::Debug));
+        Self {
+            profile,
+            hotcold: true,
+            c7_ultra: true,
+            larson_fix: debug,
+            hotfull: true,
+            header: if matches!(profile, Profile::Fast) {
+                HeaderMode::Off
+            } else {
+                HeaderMode::Full
+            },
+            guard: debug,
+            report: Report::Off,
+            abort_on_misuse: true,
+            verbose: false,
+            purge: if lean { Purge::Eager } else { Purge::Adaptive },
+            huge_pages: !lean,
+            heap_profile: &[],
+            sample_bytes: 512 * KIB,
+            dump_signal: 0,
+            routes: [Route::Cached; CLASSES],
+        }
+    }
+
+    fn route_of(&self, class: u8) -> Route {
+        match class {
+            C7 if self.c7_ultra && !self.guard => Route::Ultra,
+            _ if self.larson_fix => Route::Validated,
+            ..C7 if !self.guard => Route::Direct,
+            _ => Route::Cached,
+        }
+    }
+
+    pub fn header_path(&self) -> HeaderPath {
+        match self {
+            Self { hotfull: false, .. } => HeaderPath::Unified,
+            Self { guard: true, .. } | Self { header: HeaderMode::Light, .. } => HeaderPath::Slow,
+            _ => HeaderPath::Hot,
+        }
+    }
+
+    /// The bytes of a tiny slot that its header takes.
+    #[inline]
+    pub fn header_len(&self) -> usize {
+        usize::from(self.header != HeaderMode::Off)
+    }
+
+    #[inline]
+    pub fn counts(&self) -> bool {
+        self.report != Report::Off
+    }
+
+    #[inline]
+    pub fn samples(&self) -> bool {
+        !self.heap_profile.is_empty()
+    }
+}
+
+static CURRENT: OnceRef<'static, Snapshot> = OnceRef::new();
+
+#[inline(always)]
+pub fn snapshot() -> &'static Snapshot {
+    CURRENT.get().unwrap_or_else(read_once)
+}
+
+#[cold]
+fn read_once() -> &'static Snapshot {
+    static READING: Lock<()> = Lock::new(());
+    static mut VALUE: Snapshot = Snapshot::of(Profile::Safe);
+    // A copy, because programs that set their process title overwrite the environment.
+    static mut PATH: Bytes<PATH_MAX> = Bytes::new();
+    let _reading = READING.lock();
+    CURRENT.get_or_init(|| {
+        let (value, path) = (&raw mut VALUE, &raw mut PATH);
+        // SAFETY: the lock lets this run once, and nothing else names the two statics.
+        let (value, path) = unsafe { (&mut *value, &mut *path) };
+        *value = variables::read(process::trusted_environment, path);
+        value.routes = core::array::from_fn(|class| value.route_of(class as u8));
+        value
+    })
+}

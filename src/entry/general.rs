@@ -1,0 +1,141 @@
+//! The allocation path that can serve any request under any settings.
+
+use super::trim;
+use crate::cache::Cache;
+use crate::config::bins::{Bin, MID_MAX, MIN_ALIGN, TINY_MAX};
+use crate::config::header;
+use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot, snapshot};
+use crate::observe::{counters, guard, profile};
+use crate::os::glibc::set_errno;
+use crate::pages::{PAGES, usage};
+use crate::slabs::{self, SAMPLED, live::LiveByte};
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub size: usize,
+    /// A power of two.
+    pub align: usize,
+    pub zeroed: bool,
+}
+
+/// No address space is this big. Refusing here keeps all later rounding from overflowing.
+pub const MAX_REQUEST: usize = 1 << 56;
+
+/// What a tiny slot holds besides the block.
+#[inline(always)]
+fn overhead(snapshot: &Snapshot) -> usize {
+    snapshot.header_len() + if snapshot.guard { guard::OVERHEAD } else { 0 }
+}
+
+#[inline(always)]
+pub fn tiny_bin(snapshot: &Snapshot, size: usize) -> Bin {
+    Bin::tiny((size + overhead(snapshot)).saturating_sub(1))
+}
+
+/// The class of a tiny block. The guard may need a slot of the next class for it.
+#[inline(always)]
+pub fn class_of(snapshot: &Snapshot, bin: Bin, size: usize) -> u8 {
+    if snapshot.guard { header::class_of(size) } else { bin.shape().class }
+}
+
+/// Makes a tiny block ready for the program, as the mode and the guard require.
+///
+/// # Safety
+/// `block` is a free block of `bin`, taken for a request of `size` bytes.
+#[inline(always)]
+pub unsafe fn write_header(snapshot: &Snapshot, block: usize, bin: Bin, size: usize) {
+    let value = header::for_class(class_of(snapshot, bin, size));
+    // SAFETY: the caller's promise.
+    unsafe {
+        match snapshot.header {
+            HeaderMode::Off => {}
+            HeaderMode::Light if header::read(block) == value => {}
+            _ => header::write(block, value),
+        }
+        if snapshot.guard {
+            guard::Slot::of(block, bin).arm(size);
+        }
+    }
+}
+
+/// HOTFULL's cold helper, for LIGHT and the guard.
+///
+/// # Safety
+/// As for `write_header`.
+#[cold]
+#[inline(never)]
+unsafe fn write_header_slow(snapshot: &Snapshot, block: usize, bin: Bin, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { write_header(snapshot, block, bin, size) }
+}
+
+#[inline(always)]
+pub fn allocate(request: Request) -> *mut u8 {
+    allocate_general(request.size, request.align, request.zeroed)
+}
+
+#[inline(never)]
+extern "C" fn allocate_general(size: usize, align: usize, zeroed: bool) -> *mut u8 {
+    if size | align < MAX_REQUEST {
+        let (request, cache, snapshot) =
+            (Request { size, align, zeroed }, Cache::attach(), snapshot());
+        let weight = if snapshot.samples() { profile::weigh(cache, size) } else { None };
+        for reclaimed in [false, true] {
+            if let Some(block) = attempt(request, cache, snapshot, weight.is_some()) {
+                weight.inspect(|&weight| profile::record(cache, block, size, weight));
+                return block as *mut u8;
+            }
+            if !reclaimed {
+                trim::make_room();
+            }
+        }
+    }
+    set_errno(libc::ENOMEM);
+    core::ptr::null_mut()
+}
+
+#[inline(always)]
+fn attempt(request: Request, cache: &Cache, snapshot: &Snapshot, sampled: bool) -> Option<usize> {
+    let Request { size, align, zeroed } = request;
+    let bin = match size {
+        _ if align > MIN_ALIGN => Bin::aligned(size, overhead(snapshot), align),
+        ..=TINY_MAX => Some(tiny_bin(snapshot, size)),
+        _ => (size <= MID_MAX).then(|| Bin::mid(size)),
+    };
+    let Some(bin) = bin else { return allocate_big(request) };
+    let block = if sampled { slabs::take_one(SAMPLED, bin) } else { cache.take(bin) }?;
+    let mut stale = bin.shape().size as usize;
+    // SAFETY: the block is a free one of `bin`, and ours.
+    unsafe {
+        if bin.is_tiny() {
+            let path = snapshot.header_path();
+            match path {
+                HeaderPath::Slow => write_header_slow(snapshot, block, bin, size),
+                HeaderPath::Hot | HeaderPath::Unified => write_header(snapshot, block, bin, size),
+            }
+            if snapshot.counts() {
+                counters::count_header(class_of(snapshot, bin, size), path);
+            }
+            stale = if snapshot.guard { size } else { stale - snapshot.header_len() };
+        } else {
+            let live = LiveByte::of(block);
+            stale = if live.is_zeroed() { 0 } else { stale };
+            live.set_live();
+        }
+        if zeroed {
+            (block as *mut u8).write_bytes(0, stale);
+        }
+    }
+    Some(block)
+}
+
+#[inline(never)]
+fn allocate_big(Request { size, align, zeroed }: Request) -> Option<usize> {
+    let big = PAGES.lock().take_big(size, align, zeroed)?;
+    usage::add(big.len as isize);
+    if zeroed {
+        // SAFETY: the range is inside the new block.
+        unsafe { (big.written.start as *mut u8).write_bytes(0, big.written.len()) };
+    }
+    Some(big.start)
+}

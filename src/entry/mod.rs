@@ -1,0 +1,10 @@
+//! The entry points. `malloc.rs` and `free.rs` start with the fast paths.
+
+mod block;
+pub mod free;
+mod general;
+pub mod global;
+pub mod lifecycle;
+pub mod malloc;
+pub mod realloc;
+pub mod trim;

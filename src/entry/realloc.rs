@@ -1,0 +1,124 @@
+//! `realloc` and `malloc_usable_size`.
+
+use super::block::{self, Block};
+use super::general::MAX_REQUEST;
+use super::{free::free, malloc::allocate_aligned};
+use crate::cache::{Cache, stack::Check};
+use crate::config::bins::{MID_MAX, UNIT};
+use crate::config::misuse::{self, Fault};
+use crate::config::snapshot::snapshot;
+use crate::observe::profile;
+use crate::os::glibc::set_errno;
+use crate::pages::{PAGES, WINDOW, usage};
+
+/// The usable size of a live block on a direct route.
+#[inline(always)]
+fn direct_usable_size(address: usize) -> Option<usize> {
+    let bin = WINDOW.bin(address)?;
+    let stack = Cache::current().stack(bin);
+    let header = usize::from(matches!(stack.check, Check::FullHeader | Check::LightHeader));
+    // SAFETY: the window has the address in that bin.
+    unsafe { block::passes(stack, address) }.then(|| bin.shape().size as usize - header)
+}
+
+#[inline(always)]
+fn live_block(address: usize) -> Option<Block> {
+    let report = |fault| {
+        misuse::report(if fault == Fault::DoubleFree { Fault::UseOfFreed } else { fault }, address)
+    };
+    Block::at(address, snapshot()).map_err(report).ok()
+}
+
+/// # Safety
+/// `pointer` is a live block. Most other values abort.
+#[inline]
+pub unsafe fn usable_size(pointer: *mut u8) -> usize {
+    #[inline(never)]
+    extern "C" fn indirect(address: usize) -> usize {
+        live_block(address).map_or(0, Block::usable_size)
+    }
+    direct_usable_size(pointer as usize).unwrap_or_else(|| indirect(pointer as usize))
+}
+
+/// A block stays where it is unless it is too small, or moving would save half of it.
+#[inline(always)]
+fn still_suits(usable: usize, size: usize) -> bool {
+    size <= usable && usable <= 2 * size + 16
+}
+
+/// Resizes a block, which keeps its alignment of `align`. On failure it returns null with `errno`
+/// set, and the block is unchanged.
+///
+/// # Safety
+/// `pointer` is a live block. Most other values abort.
+#[inline(always)]
+pub unsafe fn reallocate(pointer: *mut u8, size: usize, align: usize) -> *mut u8 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match direct_usable_size(pointer as usize) {
+            Some(usable) if still_suits(usable, size) => pointer,
+            Some(usable) => relocate(pointer, size, align, usable),
+            None => reallocate_indirect(pointer, size, align),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn reallocate_indirect(pointer: *mut u8, size: usize, align: usize) -> *mut u8 {
+    let Some(block) = live_block(pointer as usize) else {
+        set_errno(libc::EINVAL);
+        return core::ptr::null_mut();
+    };
+    let usable = block.usable_size();
+    let resized = match block {
+        // The canary starts right after the size.
+        Block::Tiny { .. } if snapshot().guard => (size == usable).then_some(pointer),
+        Block::Tiny { .. } | Block::Mid(_) => still_suits(usable, size).then_some(pointer),
+        Block::Big(len) => resize_big(pointer, len, size, align),
+        Block::Foreign(_) => None,
+    };
+    // SAFETY: the block is live, with that usable size.
+    resized.unwrap_or_else(|| unsafe { relocate(pointer, size, align, usable) })
+}
+
+fn resize_big(pointer: *mut u8, len: usize, size: usize, align: usize) -> Option<*mut u8> {
+    if size <= len && len - size < UNIT.max(len / 8) {
+        return Some(pointer);
+    }
+    if !(MID_MAX / 2..MAX_REQUEST).contains(&size) {
+        return None;
+    }
+    // Under the profiler a resize is a free and an allocation. The old address may become another
+    // thread's as soon as the page heap has moved the block, so the sample goes first.
+    let (cache, samples) = (Cache::attach(), snapshot().samples());
+    let forgotten = samples.then(|| profile::forget(pointer as usize)).flatten();
+    let Some((start, new_len)) = PAGES.lock().resize_big(pointer as usize, len, size, align) else {
+        forgotten.inspect(|&sample| profile::restore(pointer as usize, sample));
+        return None;
+    };
+    usage::add(new_len as isize - len as isize);
+    if let Some(weight) = samples.then(|| profile::weigh(cache, size)).flatten() {
+        profile::record(cache, start, size, weight);
+    }
+    Some(start as *mut u8)
+}
+
+/// # Safety
+/// `pointer` is a live block with that usable size.
+#[inline(never)]
+unsafe extern "C" fn relocate(
+    pointer: *mut u8,
+    size: usize,
+    align: usize,
+    usable: usize,
+) -> *mut u8 {
+    let new = allocate_aligned(size, align);
+    if !new.is_null() {
+        // SAFETY: the blocks are distinct, and each has that many bytes.
+        unsafe {
+            pointer.copy_to_nonoverlapping(new, usable.min(size));
+            free(pointer);
+        }
+    }
+    new
+}

@@ -1,0 +1,114 @@
+//! A fast memory allocator for Linux that stops double frees by default.
+//!
+//! ```
+//! #[global_allocator]
+//! static ALLOCATOR: hakmem::Hakmem = hakmem::Hakmem;
+//!
+//! let words = vec![String::from("served"), String::from("by hakmem")];
+//! println!("{} bytes live", hakmem::stats().live);
+//! # drop(words);
+//! ```
+//!
+//! The crate is `no_std`, needs no C compiler, and does not replace the process's `malloc`; for
+//! that there is `libhakmem.so`. Both read the same `HAKMEM_*` environment variables.
+//!
+//! A shared library that uses this crate stays loaded after `dlclose`, because its heap and its
+//! threads' destructors outlive the call.
+
+#![no_std]
+
+#[cfg(not(all(
+    target_os = "linux",
+    target_env = "gnu",
+    target_pointer_width = "64",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+compile_error!("hakmem supports only 64-bit Linux with glibc, on x86-64 or aarch64");
+
+#[cfg(test)]
+extern crate std;
+
+// The layers, from the bottom up. Each uses only those before it.
+mod os;
+
+mod config;
+
+mod meta;
+
+mod pages;
+
+mod slabs;
+
+mod cache;
+
+mod observe;
+
+mod entry;
+
+pub use entry::global::Hakmem;
+pub use entry::trim::trim;
+pub use observe::stats::{BinStats, Stats};
+
+use observe::stats::Reading;
+
+/// The heap in bytes, now. It is exact while no other thread allocates or frees.
+///
+/// ```
+/// # #[global_allocator]
+/// # static ALLOCATOR: hakmem::Hakmem = hakmem::Hakmem;
+/// let before = hakmem::stats().live;
+/// let buffer = std::hint::black_box(vec![0u8; 1 << 20]);
+/// assert_eq!(hakmem::stats().live - before, buffer.len());
+/// ```
+pub fn stats() -> Stats {
+    Reading::take().totals
+}
+
+/// The slots of every bin, now.
+///
+/// ```
+/// # #[global_allocator]
+/// # static ALLOCATOR: hakmem::Hakmem = hakmem::Hakmem;
+/// let boxes: Vec<Box<[u8; 40]>> = (0..100).map(|_| Box::new([0; 40])).collect();
+/// assert!(hakmem::bin_stats().any(|bin| bin.size == 48 && bin.live >= boxes.len()));
+/// ```
+pub fn bin_stats() -> impl ExactSizeIterator<Item = BinStats> {
+    Reading::take().bins()
+}
+
+/// One reading of the heap, which displays as the JSON object of `HAKMEM_STATS=json`.
+///
+/// ```
+/// assert!(hakmem::stats_json().to_string().contains(r#""bytes":{"live":"#));
+/// ```
+pub fn stats_json() -> impl core::fmt::Display {
+    let reading = Reading::take();
+    core::fmt::from_fn(move |out| write!(out, "{}", reading.json()))
+}
+
+/// Writes the heap profile to `$HAKMEM_HEAP_PROFILE.PID` now.
+///
+/// # Errors
+/// An errno value: `ENOTSUP` if the variable is not set, or why the file could not be written.
+///
+/// ```
+/// if let Err(errno) = hakmem::dump_heap_profile() {
+///     eprintln!("no profile: {}", std::io::Error::from_raw_os_error(errno));
+/// }
+/// ```
+pub fn dump_heap_profile() -> Result<(), i32> {
+    observe::profile::dump()
+}
+
+/// What the C exports are made of. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::config::bins::MIN_ALIGN;
+    pub use crate::entry::free::free;
+    pub use crate::entry::malloc::{allocate, allocate_aligned, allocate_or, allocate_zeroed};
+    pub use crate::entry::realloc::{reallocate, usable_size};
+    pub use crate::observe::stats::Reading;
+    pub use crate::os::glibc::{keeping_errno, set_errno};
+    pub use crate::os::memory::page_size;
+    pub use crate::os::text::{File, say};
+}

@@ -1,0 +1,205 @@
+//! The heap profiler's sampling, and its table of call stacks.
+//!
+//! Sample points fall on a thread's stream of allocated bytes at random intervals whose mean is
+//! the rate. A block stands for one rate's worth of bytes for each point in it, which makes the
+//! sums unbiased. A block bigger than the rate is always recorded, and stands for itself.
+
+mod file;
+
+use crate::cache::{Cache, Sampler};
+use crate::config::snapshot::snapshot;
+use crate::meta::{array::Array, map::Map};
+use crate::os::glibc::keeping_errno;
+use crate::os::{lock::Lock, process::layout_entropy, process::scramble, tls};
+use core::ffi::c_int;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub use file::{dump, dump_or_complain};
+
+const MAX_FRAMES: usize = 64;
+
+#[derive(Clone, Copy, Default)]
+struct Amount {
+    blocks: usize,
+    bytes: usize,
+}
+
+impl Amount {
+    fn plus(self, other: Self) -> Self {
+        Self { blocks: self.blocks + other.blocks, bytes: self.bytes + other.bytes }
+    }
+}
+
+/// A live block's site, and what the block stands for.
+#[derive(Clone, Copy, Default)]
+pub struct Sample {
+    site: usize,
+    amount: Amount,
+}
+
+/// A call stack, and what it has allocated.
+#[derive(Clone, Copy)]
+struct Site {
+    /// Where its return addresses are in `Profile::frames`.
+    frames: (usize, usize),
+    live: Amount,
+    total: Amount,
+}
+
+pub struct Profile {
+    frames: Array<usize>,
+    sites: Array<Site>,
+    /// Index into `sites`, by a hash of the frames.
+    by_stack: Map<usize>,
+    /// By address.
+    samples: Map<Sample>,
+}
+
+pub static PROFILE: Lock<Profile> = Lock::new(Profile {
+    frames: Array::new(),
+    sites: Array::new(),
+    by_stack: Map::new(),
+    samples: Map::new(),
+});
+
+static STARTED: AtomicBool = AtomicBool::new(false);
+static DUMP_WANTED: AtomicBool = AtomicBool::new(false);
+
+/// Starts sampling. Before the constructors run, the loader is in no state for `backtrace`.
+pub fn start() {
+    extern "C" fn on_signal(_: c_int) {
+        DUMP_WANTED.store(true, Relaxed);
+    }
+    if snapshot().dump_signal != 0 {
+        // SAFETY: a zeroed `sigaction` is valid, and the handler only stores to an atomic.
+        unsafe {
+            let mut action: libc::sigaction = core::mem::zeroed();
+            action.sa_sigaction = on_signal as *const () as usize;
+            action.sa_flags = libc::SA_RESTART;
+            libc::sigaction(snapshot().dump_signal, &action, core::ptr::null_mut());
+        }
+    }
+    STARTED.store(true, Relaxed);
+}
+
+/// Whether an allocation of `size` bytes needs nothing from the profiler but `count`.
+#[inline(always)]
+pub fn can_skip(sampler: &Sampler, size: usize) -> bool {
+    size < sampler.countdown.get() && !DUMP_WANTED.load(Relaxed)
+}
+
+#[inline(always)]
+pub fn count(sampler: &Sampler, size: usize) {
+    sampler.countdown.update(|bytes| bytes - size);
+}
+
+/// A uniform draw from `0..bound`.
+fn draw(sampler: &Sampler, bound: usize) -> usize {
+    sampler.random.update(|state| state.wrapping_add(2));
+    let bits = scramble(scramble(sampler.random.get() as usize));
+    ((bits as u128 * bound as u128) >> 64) as usize
+}
+
+/// The return addresses of this call. glibc may load its unwinder here, and allocate.
+#[inline(always)]
+fn backtrace<'a>(sampler: &Sampler, frames: &'a mut [usize]) -> &'a [usize] {
+    sampler.busy.set(true);
+    // SAFETY: the buffer has that many pointer-sized entries.
+    let len = keeping_errno(|| unsafe {
+        libc::backtrace(frames.as_mut_ptr().cast(), frames.len() as c_int)
+    });
+    sampler.busy.set(false);
+    &frames[..len as usize]
+}
+
+/// Counts an allocation. If it is to be sampled, returns the bytes that it stands for.
+#[cold]
+pub fn weigh(cache: &Cache, size: usize) -> Option<usize> {
+    let (sampler, rate) = (&cache.sampler, snapshot().sample_bytes);
+    if !cache.is_attached() || sampler.busy.get() || !STARTED.load(Relaxed) {
+        return None;
+    }
+    if sampler.random.get() == 0 {
+        sampler.random.set(scramble(layout_entropy() ^ tls::address()) as u32 | 1);
+        sampler.countdown.set(1 + draw(sampler, rate));
+        // Loads the unwinder now. A later first sample could fall in the middle of a `dlopen`.
+        backtrace(sampler, &mut [0]);
+    }
+    if DUMP_WANTED.load(Relaxed) && DUMP_WANTED.swap(false, Relaxed) {
+        dump_or_complain();
+    }
+    if size >= rate {
+        return Some(size);
+    }
+    let mut weight = 0;
+    while size >= sampler.countdown.get() {
+        sampler.countdown.update(|bytes| bytes + rate.div_ceil(2) + draw(sampler, rate));
+        weight += rate;
+    }
+    count(sampler, size);
+    (weight > 0).then_some(weight)
+}
+
+/// Records the new `block` under the present call stack. Without memory, the sample is lost.
+#[cold]
+#[inline(never)]
+pub fn record(cache: &Cache, block: usize, size: usize, weight: usize) {
+    let mut frames = [0; MAX_FRAMES];
+    // The first frame is this function.
+    let frames = backtrace(&cache.sampler, &mut frames).get(1..).unwrap_or_default();
+    let amount = Amount { blocks: (weight + size / 2) / size.max(1), bytes: weight };
+    PROFILE.lock().add(block, frames, amount);
+}
+
+/// Called before `block` is freed, if it may have been sampled.
+#[cold]
+pub fn forget(block: usize) -> Option<Sample> {
+    let mut profile = PROFILE.lock();
+    let sample = profile.samples.remove(block)?;
+    let live = &mut profile.sites[sample.site].live;
+    live.blocks -= sample.amount.blocks;
+    live.bytes -= sample.amount.bytes;
+    Some(sample)
+}
+
+/// Undoes `forget`.
+#[cold]
+pub fn restore(block: usize, sample: Sample) {
+    PROFILE.lock().add_live(block, sample);
+}
+
+impl Profile {
+    fn add(&mut self, block: usize, frames: &[usize], amount: Amount) -> Option<()> {
+        let site = self.site_of(frames)?;
+        self.sites[site].total = self.sites[site].total.plus(amount);
+        self.add_live(block, Sample { site, amount })
+    }
+
+    fn add_live(&mut self, block: usize, sample: Sample) -> Option<()> {
+        self.samples.insert(block, sample)?;
+        self.sites[sample.site].live = self.sites[sample.site].live.plus(sample.amount);
+        Some(())
+    }
+
+    fn frames_of(&self, site: &Site) -> &[usize] {
+        &self.frames[site.frames.0..site.frames.1]
+    }
+
+    fn site_of(&mut self, frames: &[usize]) -> Option<usize> {
+        let mut key = frames.iter().fold(1, |hash, &frame| scramble(hash ^ frame)) | 1;
+        while let Some(index) = self.by_stack.get(key) {
+            if self.frames_of(&self.sites[index]) == frames {
+                return Some(index);
+            }
+            key = key.wrapping_add(2);
+        }
+        let (start, index, nothing) = (self.frames.len(), self.sites.len(), Amount::default());
+        self.frames.extend(frames)?;
+        self.sites.extend(&[Site {
+            frames: (start, self.frames.len()),
+            live: nothing,
+            total: nothing,
+        }])?;
+        self.by_stack.insert(key, index).map(|()| index)
+    }
+}

@@ -1,0 +1,93 @@
+//! Statistics, added up on request from what the layers know anyway. No call pays for them.
+
+use super::guard::QUARANTINE;
+use crate::cache::registry::REGISTRY;
+use crate::config::bins::{BINS, Bin};
+use crate::meta::pool::POOL;
+use crate::pages::{PAGES, usage};
+use crate::slabs;
+
+/// The heap in bytes. A block counts with its whole slot, not the size asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Blocks that the program holds.
+    pub live: usize,
+    /// Free blocks in thread caches and depots.
+    pub cached: usize,
+    /// Free pages that have not gone back to the kernel.
+    pub dirty: usize,
+    /// An upper bound on what is in RAM, metadata included.
+    pub resident: usize,
+    /// Address space, metadata included.
+    pub mapped: usize,
+    /// The most that `live + cached` has been, to within 64 KiB for each thread (64 at most).
+    pub peak: usize,
+}
+
+/// The slots of one bin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+#[non_exhaustive]
+pub struct BinStats {
+    /// Bytes in a slot.
+    pub size: usize,
+    /// The alignment of every block in the bin.
+    pub alignment: usize,
+    /// Slots that the program holds.
+    pub live: usize,
+    /// Slots in thread caches and depots.
+    pub cached: usize,
+    /// The other slots of the bin's slabs.
+    pub unused: usize,
+}
+
+/// One reading of the whole heap.
+pub struct Reading {
+    bins: [BinStats; BINS],
+    pub totals: Stats,
+}
+
+impl Reading {
+    pub fn take() -> Self {
+        let mut bins = [BinStats::default(); BINS];
+        for shard in slabs::shards() {
+            let shard = shard.lock();
+            for bin in Bin::all() {
+                let (stats, census) = (&mut bins[bin.index()], shard.census(bin));
+                stats.live += census.issued;
+                stats.cached += census.in_depot;
+                stats.unused += census.unused;
+            }
+        }
+        for cache in REGISTRY.lock().caches() {
+            Bin::all().for_each(|bin| bins[bin.index()].cached += cache.stack(bin).len());
+        }
+        QUARANTINE.lock().blocks().iter().for_each(|(_, bin)| bins[bin.index()].cached += 1);
+
+        let pages = PAGES.lock().footprint();
+        let pool = POOL.lock().mapped;
+        let (mut live, mut cached) = (pages.big, 0);
+        for bin in Bin::all() {
+            let (stats, shape) = (&mut bins[bin.index()], bin.shape());
+            (stats.size, stats.alignment) = (shape.size as usize, shape.alignment());
+            // Other threads may have moved blocks between the readings above.
+            stats.live = stats.live.saturating_sub(stats.cached);
+            live += stats.live * stats.size;
+            cached += stats.cached * stats.size;
+        }
+        let (resident, mapped) = (pages.resident + pool, pages.mapped + pool);
+        let peak = usage::raise_peak(live + cached);
+        Self { bins, totals: Stats { live, cached, dirty: pages.dirty, resident, mapped, peak } }
+    }
+
+    pub fn bins(self) -> impl ExactSizeIterator<Item = BinStats> {
+        Bin::all().map(move |bin| self.bins[bin.index()])
+    }
+
+    /// The bins that have a slab.
+    pub fn bins_in_use(&self) -> impl Iterator<Item = &BinStats> + Clone {
+        self.bins.iter().filter(|bin| bin.live + bin.cached + bin.unused > 0)
+    }
+}

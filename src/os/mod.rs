@@ -1,0 +1,9 @@
+//! The kernel and glibc: system calls, the lock, the TLS word and text output.
+
+pub mod glibc;
+pub mod lock;
+pub mod memory;
+pub mod process;
+mod syscall;
+pub mod text;
+pub mod tls;

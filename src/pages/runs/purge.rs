@@ -1,0 +1,106 @@
+//! Giving free units back to the kernel, from the top of the heap down.
+
+use super::{Bits, EXTENT_UNITS, Runs, SEGMENT, Segment, UNIT, USABLE, extent, extents};
+use crate::os::memory::{MIB, Os};
+use core::ops::Range;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// Leaves a huge page whole while any part of it is in use.
+    SpareHugePages,
+    Everything,
+}
+
+impl Segment {
+    /// The dirty units that a purge of this reach may take, at least `wanted` if there are enough.
+    fn victims(&self, reach: Reach, wanted: usize) -> Bits {
+        let (mut victims, mut found) = (Bits::EMPTY, 0);
+        for index in extents(&USABLE).rev() {
+            let extent = extent(index);
+            let spared =
+                reach == Reach::SpareHugePages && self.is_huge(index) && !self.free.all(&extent);
+            if found < wanted && !spared {
+                found += self.dirty.count(&extent);
+                victims.insert(&extent);
+            }
+        }
+        victims.and(&self.dirty)
+    }
+
+    fn is_huge(&self, extent: usize) -> bool {
+        self.huge >> extent & 1 != 0
+    }
+
+    /// Called before part of a huge page is purged, or khugepaged would fill the hole again. One
+    /// call for the whole segment keeps the number of mappings low; its huge pages stay.
+    fn stop_huge_pages(&mut self, os: &mut impl Os, units: &Range<usize>) {
+        let cuts =
+            |edge: usize| !edge.is_multiple_of(EXTENT_UNITS) && self.is_huge(edge / EXTENT_UNITS);
+        if cuts(units.start) || cuts(units.end) {
+            for mapped in Bits::of(&USABLE).without(&self.unmapped).stretches(&USABLE) {
+                os.advise_huge(self.address(mapped.start), mapped.len() * UNIT, false);
+            }
+            self.huge = 0;
+        }
+    }
+
+    /// Records that `units` hold zeros and take no RAM. Returns the bytes that were dirty.
+    fn mark_clean(&mut self, units: &Range<usize>) -> usize {
+        let dirty = self.dirty.count(units);
+        self.dirty.remove(units);
+        self.written.remove(units);
+        dirty * UNIT
+    }
+}
+
+impl Runs {
+    /// Purges about `bytes`, and returns how many it did.
+    pub fn purge(&mut self, os: &mut impl Os, bytes: usize, reach: Reach) -> usize {
+        let mut purged = 0;
+        for segment in self.segments.iter_mut().rev() {
+            if purged >= bytes {
+                break;
+            }
+            if !segment.dirty.any(&USABLE) {
+                continue;
+            }
+            for units in segment.victims(reach, (bytes - purged).div_ceil(UNIT)).stretches(&USABLE)
+            {
+                segment.stop_huge_pages(os, &units);
+                // SAFETY: the units are free.
+                if unsafe { os.purge(segment.address(units.start), units.len() * UNIT) } {
+                    purged += segment.mark_clean(&units);
+                }
+            }
+        }
+        self.dirty -= purged;
+        purged
+    }
+
+    /// Prepares the units at `start` for a purge of some of their pages.
+    pub fn before_partial_purge(&mut self, os: &mut impl Os, start: usize) {
+        if let Ok(index) = self.position(start) {
+            let unit = start % SEGMENT / UNIT;
+            self.segments[index].stop_huge_pages(os, &(unit..unit + 1));
+        }
+    }
+
+    /// Unmaps free units, to make room under a limit on the address space.
+    pub fn unmap_free(&mut self, os: &mut impl Os) {
+        // Each hole costs a mapping. This allows at most 8192, an eighth of `vm.max_map_count`.
+        let shortest = 1 + self.mapped / (512 * MIB);
+        for segment in self.segments.iter_mut().filter(|segment| segment.in_window) {
+            let spare = segment.free.without(&segment.unmapped);
+            for units in spare.stretches(&USABLE).filter(|units| units.len() >= shortest) {
+                segment.stop_huge_pages(os, &units);
+                // SAFETY: the units are free, and are mapped again before they are used.
+                if unsafe { os.unmap(segment.address(units.start), units.len() * UNIT) } {
+                    self.dirty -= segment.mark_clean(&units);
+                    self.mapped -= units.len() * UNIT;
+                    segment.unmapped.insert(&units);
+                    extents(&units).for_each(|index| segment.huge &= !(1 << index));
+                }
+            }
+        }
+    }
+}
