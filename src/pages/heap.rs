@@ -348,3 +348,5 @@ impl<O: Os> PageHeap<O> {
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod verify;
