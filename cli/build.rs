@@ -10,8 +10,5 @@ fn main() {
     let mut compiler = cc::Build::new().debug(false).get_compiler().to_command();
     let output = Path::new(&directory).join("launcher");
     let status = compiler.arg(SOURCE).arg("-o").arg(output).status();
-    assert!(
-        status.expect("cannot run the C compiler").success(),
-        "cannot build {SOURCE}"
-    );
+    assert!(status.expect("cannot run the C compiler").success(), "cannot build {SOURCE}");
 }

@@ -73,11 +73,7 @@ impl Chart {
         let headings = self.groups.iter().map(|group| &group.label);
         let width = bars()
             .map(|bar| axis.x(bar.extent()) + GAP + text_width(&bar.caption))
-            .chain(
-                headings
-                    .chain([&self.title, &self.subtitle])
-                    .map(|t| MARGIN + text_width(t)),
-            )
+            .chain(headings.chain([&self.title, &self.subtitle]).map(|t| MARGIN + text_width(t)))
             .fold(0.0, f64::max)
             + MARGIN;
         Document::new()
@@ -128,18 +124,12 @@ fn draw_bar(bar: &Bar, axis: &Axis, top: f64) -> Layer {
     };
     let (left, right, middle) = (axis.x(low), axis.x(high), top + BAR_HEIGHT / 2.0);
     let cap = |x| line((x, middle - 4.0), (x, middle + 4.0));
-    layer
-        .add(line((left, middle), (right, middle)))
-        .add(cap(left))
-        .add(cap(right))
+    layer.add(line((left, middle), (right, middle))).add(cap(left)).add(cap(right))
 }
 
 fn rectangle(x: f64, y: f64, width: f64, height: f64, fill: &str) -> Rectangle {
     let corner = Rectangle::new().set("x", x).set("y", y);
-    corner
-        .set("width", width)
-        .set("height", height)
-        .set("fill", fill)
+    corner.set("width", width).set("height", height).set("fill", fill)
 }
 
 fn line(from: (f64, f64), to: (f64, f64)) -> Line {
@@ -148,9 +138,7 @@ fn line(from: (f64, f64), to: (f64, f64)) -> Line {
 }
 
 fn text(content: &str, x: f64, top: f64) -> Text {
-    Text::new(printable(content))
-        .set("x", x)
-        .set("y", top + FONT_SIZE)
+    Text::new(printable(content)).set("x", x).set("y", top + FONT_SIZE)
 }
 
 fn text_width(content: &str) -> f64 {
@@ -159,9 +147,7 @@ fn text_width(content: &str) -> f64 {
 
 /// One line of bounded length. XML has no escape for most control characters.
 fn printable(content: &str) -> String {
-    let mut glyphs = content
-        .chars()
-        .map(|c| if c.is_control() { ' ' } else { c });
+    let mut glyphs = content.chars().map(|c| if c.is_control() { ' ' } else { c });
     let mut shown: String = glyphs.by_ref().take(LONGEST_TEXT).collect();
     shown.extend(glyphs.next().map(|_| '…'));
     shown
@@ -172,30 +158,16 @@ mod tests {
     use super::*;
 
     fn draw(title: &str, values: &[f64]) -> String {
-        let bar = |&value| Bar {
-            label: title.into(),
-            value,
-            ..Bar::default()
-        };
-        let group = Group {
-            label: title.into(),
-            bars: values.iter().map(bar).collect(),
-        };
-        Chart {
-            title: title.into(),
-            subtitle: String::new(),
-            groups: vec![group],
-        }
-        .to_svg()
+        let bar = |&value| Bar { label: title.into(), value, ..Bar::default() };
+        let group = Group { label: title.into(), bars: values.iter().map(bar).collect() };
+        Chart { title: title.into(), subtitle: String::new(), groups: vec![group] }.to_svg()
     }
 
     #[test]
     fn bars_are_in_proportion() {
         let svg = draw("t", &[1.0, 4.0, 0.0]);
         let document = roxmltree::Document::parse(&svg).unwrap();
-        let bars = document
-            .descendants()
-            .filter(|node| node.attribute("fill") == Some(PLAIN));
+        let bars = document.descendants().filter(|node| node.attribute("fill") == Some(PLAIN));
         let widths: Vec<_> = bars.filter_map(|bar| bar.attribute("width")).collect();
         assert_eq!(widths, ["100", "400", "0"]);
     }
@@ -204,15 +176,7 @@ mod tests {
     fn markup_in_a_label_stays_text() {
         let svg = draw("<script>&\u{1b}", &[0.0]);
         let document = roxmltree::Document::parse(&svg).unwrap();
-        assert!(
-            !document
-                .descendants()
-                .any(|node| node.has_tag_name("script"))
-        );
-        assert!(
-            document
-                .descendants()
-                .any(|node| node.text().map(str::trim) == Some("<script>&"))
-        );
+        assert!(!document.descendants().any(|node| node.has_tag_name("script")));
+        assert!(document.descendants().any(|node| node.text().map(str::trim) == Some("<script>&")));
     }
 }

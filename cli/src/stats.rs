@@ -194,11 +194,7 @@ mod tests {
 
     #[test]
     fn a_large_difference_inside_the_noise_is_neutral() {
-        let found = difference(
-            &[80.0, 120.0, 100.0],
-            &[90.0, 130.0, 110.0],
-            Metric::Throughput,
-        );
+        let found = difference(&[80.0, 120.0, 100.0], &[90.0, 130.0, 110.0], Metric::Throughput);
         assert!(found.percent > 9.0 && found.noisy);
         assert_eq!(found.verdict, Verdict::Neutral);
     }

@@ -31,18 +31,9 @@ fn each_arm_is_judged_against_the_first() {
     let arms = "--arm glibc --arm HAKMEM_SPEED=1200 --arm hakmem_speed=900 --arm HAKMEM_SPEED=1005";
     let report = compare(&Sandbox::new(), &format!("{arms} {SETTING_AS_SPEED}"), 0);
     let differences = report.arms.iter().filter_map(|arm| arm.difference);
-    let found: Vec<_> = differences
-        .map(|it| (format!("{:.1}", it.percent), it.verdict))
-        .collect();
-    let expected = [
-        ("20.0", Verdict::Go),
-        ("-10.0", Verdict::NoGo),
-        ("0.5", Verdict::Neutral),
-    ];
-    assert_eq!(
-        found,
-        expected.map(|(percent, verdict)| (percent.into(), verdict))
-    );
+    let found: Vec<_> = differences.map(|it| (format!("{:.1}", it.percent), it.verdict)).collect();
+    let expected = [("20.0", Verdict::Go), ("-10.0", Verdict::NoGo), ("0.5", Verdict::Neutral)];
+    assert_eq!(found, expected.map(|(percent, verdict)| (percent.into(), verdict)));
 }
 
 #[test]
@@ -60,17 +51,10 @@ fn arms_rotate_and_each_counted_run_follows_an_uncounted_one() {
     let arms = "--arm HAKMEM_SPEED=1 --arm HAKMEM_SPEED=2 --arm HAKMEM_SPEED=3";
     let program = "sh -c 'printf $HAKMEM_SPEED >> order; echo Throughput = $(wc -c < order)'";
     let sandbox = Sandbox::new();
-    let report = compare(
-        &sandbox,
-        &format!("{arms} --skip-load-check --throughput -- {program}"),
-        0,
-    );
+    let report =
+        compare(&sandbox, &format!("{arms} --skip-load-check --throughput -- {program}"), 0);
     assert_eq!(sandbox.read("order"), "112233223311");
-    let counted: Vec<_> = measured(&report, 0)
-        .samples
-        .iter()
-        .map(|run| run.throughput)
-        .collect();
+    let counted: Vec<_> = measured(&report, 0).samples.iter().map(|run| run.throughput).collect();
     assert_eq!(counted, [Some(2.0), Some(12.0)]);
 }
 
@@ -83,8 +67,7 @@ fn a_run_gets_its_arm_s_environment_and_no_strays() {
     let strays = format!("LD_PRELOAD={other} HAKMEM_STATS=1 KEPT=yes");
     sandbox.write("input", "text");
     let ran = sandbox.shell(&format!("{strays} hakmem compare {arms} -- {program}"));
-    ran.exits(0)
-        .prints("Removed from the program's environment");
+    ran.exits(0).prints("Removed from the program's environment");
     let library = sandbox.path("lib/libhakmem.so").display().to_string();
     let expected = format!("{library},{library},,yes,text\nglibc,,,yes,text\n");
     assert_eq!(sandbox.shell("sort -u seen").stdout, expected);
@@ -92,12 +75,9 @@ fn a_run_gets_its_arm_s_environment_and_no_strays() {
 
 #[test]
 fn a_difference_inside_the_noise_is_called_noisy() {
-    let ran = Sandbox::new().shell(&format!(
-        "hakmem compare --arm glibc --arm hakmem --runs 3 {DRIFTING}"
-    ));
-    ran.exits(0)
-        .prints("NEUTRAL (noisy)")
-        .prints("the noise is larger than the difference");
+    let ran = Sandbox::new()
+        .shell(&format!("hakmem compare --arm glibc --arm hakmem --runs 3 {DRIFTING}"));
+    ran.exits(0).prints("NEUTRAL (noisy)").prints("the noise is larger than the difference");
 }
 
 #[test]
@@ -107,16 +87,8 @@ fn identical_arms_have_no_winner_even_when_chance_parts_them() {
     let arms = "--arm hakmem --arm lib/libhakmem.so --skip-load-check --throughput";
     let report = compare(&Sandbox::new(), &format!("{arms} -- {program}"), 0);
     let difference = report.arms[1].difference.unwrap();
-    assert_eq!(
-        (difference.percent, difference.verdict),
-        (100.0, Verdict::Neutral)
-    );
-    assert!(
-        report
-            .notes
-            .iter()
-            .any(|note| note.contains("chance or drift"))
-    );
+    assert_eq!((difference.percent, difference.verdict), (100.0, Verdict::Neutral));
+    assert!(report.notes.iter().any(|note| note.contains("chance or drift")));
 }
 
 #[test]
@@ -125,24 +97,12 @@ fn a_library_that_does_not_serve_malloc_fails_its_arm() {
     sandbox.compile("touch.c", SHARED, "no_malloc.so");
     sandbox.compile("touch.c", &["-static"], "static");
     sandbox.compile("touch.c", &["allocator.c"], "own");
-    assert_fails(
-        &sandbox,
-        "--arm no_malloc.so -- true",
-        "true takes malloc from /",
-    );
+    assert_fails(&sandbox, "--arm no_malloc.so -- true", "true takes malloc from /");
     assert_fails(&sandbox, "--arm hakmem -- ./static", "statically linked");
     assert_fails(&sandbox, "--arm hakmem -- ./own", "a malloc of its own");
     assert_fails(&sandbox, "--arm glibc -- ./own", "a malloc of its own");
-    assert_fails(
-        &sandbox,
-        "--arm hakmem -- env -u LD_PRELOAD true",
-        "libc.so.6",
-    );
-    assert_fails(
-        &sandbox,
-        "--arm glibc -- env LD_PRELOAD=lib/libhakmem.so true",
-        "libhakmem.so",
-    );
+    assert_fails(&sandbox, "--arm hakmem -- env -u LD_PRELOAD true", "libc.so.6");
+    assert_fails(&sandbox, "--arm glibc -- env LD_PRELOAD=lib/libhakmem.so true", "libhakmem.so");
 }
 
 #[test]
@@ -154,14 +114,8 @@ fn a_run_that_fails_is_reported_and_never_timed() {
         &format!("--arm glibc -- {late}"),
         "exit status: 1; its last message: oops",
     );
-    assert_fails(
-        &sandbox,
-        "--arm glibc --throughput -- true",
-        "no `Throughput = N`",
-    );
-    sandbox
-        .shell("echo '#!/absent' > script; chmod +x script")
-        .exits(0);
+    assert_fails(&sandbox, "--arm glibc --throughput -- true", "no `Throughput = N`");
+    sandbox.shell("echo '#!/absent' > script; chmod +x script").exits(0);
     assert_fails(&sandbox, "--arm glibc -- ./script", "cannot run");
 
     let crash = "--arm glibc --arm hakmem -- sh -c 'test -z $LD_PRELOAD || kill -KILL $$'";
@@ -174,23 +128,13 @@ fn peak_rss_and_faults_are_the_program_s_own() {
     let sandbox = Sandbox::new();
     sandbox.compile("touch.c", &[], "touch");
     let [small, large] = [0, 32].map(|mib| {
-        let report = compare(
-            &sandbox,
-            &format!("--arm glibc --throughput -- ./touch {mib}"),
-            0,
-        );
+        let report = compare(&sandbox, &format!("--arm glibc --throughput -- ./touch {mib}"), 0);
         measured(&report, 0).clone()
     });
     // The figure is the program's own reading. The kernel keeps the one at exit less exactly, and
     // by then printf has run.
-    assert!(
-        small.peak_rss_kib.min < small.figure.max + 400.0,
-        "{small:?}"
-    );
-    assert!(
-        (large.peak_rss_kib.mean / large.figure.mean - 1.0).abs() < 0.1,
-        "{large:?}"
-    );
+    assert!(small.peak_rss_kib.min < small.figure.max + 400.0, "{small:?}");
+    assert!((large.peak_rss_kib.mean / large.figure.mean - 1.0).abs() < 0.1, "{large:?}");
     assert!(large.page_faults.min > small.page_faults.max);
 }
 
@@ -217,10 +161,7 @@ fn a_bad_request_is_refused_before_anything_runs() {
         ("--arm hoard", "expected glibc, hakmem, mimalloc"),
         ("--arm ./absent.so", "No such file"),
         ("--arm text.so", "not a 64-bit ELF shared library"),
-        (
-            "--arm HAKMEM_SPED=1",
-            "unknown setting HAKMEM_SPED; known: HAKMEM_SPEED",
-        ),
+        ("--arm HAKMEM_SPED=1", "unknown setting HAKMEM_SPED; known: HAKMEM_SPEED"),
         ("--arm HAKMEM_SPEED=high", "is not valid"),
         ("--runs 1", "2..=100000"),
         ("--input absent", "absent: No such file"),
@@ -233,10 +174,7 @@ fn a_bad_request_is_refused_before_anything_runs() {
             .complains(cause);
     }
     assert!(!sandbox.path("ran").exists());
-    sandbox
-        .shell("hakmem compare -- absent")
-        .exits(2)
-        .complains("absent: not found");
+    sandbox.shell("hakmem compare -- absent").exits(2).complains("absent: not found");
 }
 
 #[test]
@@ -249,16 +187,8 @@ fn every_format_keeps_a_user_s_text_as_text() {
     sandbox.shell(&line).exits(0).prints(name);
     let report: Report = serde_json::from_str(&sandbox.read("r.json")).unwrap();
     assert_eq!(report.arms[1].name, name);
-    assert!(
-        sandbox
-            .read("r.md")
-            .contains(r#"| a \<b\> \& "c\|d".so | 1.000 k |"#)
-    );
+    assert!(sandbox.read("r.md").contains(r#"| a \<b\> \& "c\|d".so | 1.000 k |"#));
     let svg = sandbox.read("r.svg");
     let chart = roxmltree::Document::parse(&svg).unwrap();
-    assert!(
-        chart
-            .descendants()
-            .any(|node| node.text().map(str::trim) == Some(name))
-    );
+    assert!(chart.descendants().any(|node| node.text().map(str::trim) == Some(name)));
 }

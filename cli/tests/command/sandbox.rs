@@ -22,8 +22,7 @@ impl Sandbox {
         let sandbox = Self(TempDir::new().unwrap());
         // A copy made by this process could still be open, in another test's child, when it is run.
         let mut copy = Command::new("cp");
-        copy.arg(env!("CARGO_BIN_EXE_hakmem"))
-            .arg(sandbox.path("bin/hakmem"));
+        copy.arg(env!("CARGO_BIN_EXE_hakmem")).arg(sandbox.path("bin/hakmem"));
         assert!(copy.status().unwrap().success());
         sandbox
     }
@@ -57,12 +56,7 @@ impl Sandbox {
     pub fn compile(&self, fixture: &str, flags: &[&str], name: &str) -> String {
         let output = self.path(name);
         let mut compiler = Command::new(std::env::var_os("CC").unwrap_or("cc".into()));
-        compiler
-            .current_dir(Path::new(FIXTURES))
-            .arg(fixture)
-            .args(flags)
-            .arg("-o")
-            .arg(&output);
+        compiler.current_dir(Path::new(FIXTURES)).arg(fixture).args(flags).arg("-o").arg(&output);
         assert!(compiler.status().unwrap().success());
         output.display().to_string()
     }
@@ -73,53 +67,32 @@ impl Sandbox {
             .args(["-c", line])
             .current_dir(self.0.path())
             .env_clear()
-            .env(
-                "PATH",
-                format!("{}:/usr/bin:/bin", self.path("bin").display()),
-            )
+            .env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display()))
             .env("XDG_CACHE_HOME", self.path("cache"))
             .output()
             .unwrap();
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text).into_owned());
-        Ran {
-            output,
-            stdout,
-            stderr,
-        }
+        Ran { output, stdout, stderr }
     }
 }
 
 impl Ran {
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
-        assert_eq!(
-            self.output.status.code(),
-            Some(status),
-            "{}{}",
-            self.stdout,
-            self.stderr
-        );
+        assert_eq!(self.output.status.code(), Some(status), "{}{}", self.stdout, self.stderr);
         self
     }
 
     #[track_caller]
     pub fn prints(self, text: &str) -> Self {
-        assert!(
-            self.stdout.contains(text),
-            "no '{text}' in:\n{}",
-            self.stdout
-        );
+        assert!(self.stdout.contains(text), "no '{text}' in:\n{}", self.stdout);
         self
     }
 
     #[track_caller]
     pub fn complains(self, text: &str) -> Self {
-        assert!(
-            self.stderr.contains(text),
-            "no '{text}' in:\n{}",
-            self.stderr
-        );
+        assert!(self.stderr.contains(text), "no '{text}' in:\n{}", self.stderr);
         self
     }
 }

@@ -34,16 +34,8 @@ impl Hakmem {
         let bin = command.parent().unwrap_or(&command);
         let prefix = bin.parent().unwrap_or(bin);
         let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
-        let places = [
-            bin.into(),
-            prefix.join(multiarch),
-            prefix.join("lib64"),
-            prefix.join("lib"),
-        ];
-        let found = places
-            .iter()
-            .map(|place| place.join(HAKMEM))
-            .find(|file| file.is_file());
+        let places = [bin.into(), prefix.join(multiarch), prefix.join("lib64"), prefix.join("lib")];
+        let found = places.iter().map(|place| place.join(HAKMEM)).find(|file| file.is_file());
         found.with_context(|| {
             let places = places.map(|place| place.display().to_string()).join(", ");
             format!("no {HAKMEM} in {places}; run `cargo build --release`, or give --library")
@@ -65,17 +57,13 @@ pub fn find_rival(name: &str) -> Option<PathBuf> {
 
 /// The paths that `ldconfig -p` gives for any version of `file`.
 fn listed<'a>(listing: &'a str, file: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
-    let lines = listing
-        .lines()
-        .filter(move |line| line.trim_start().starts_with(file));
+    let lines = listing.lines().filter(move |line| line.trim_start().starts_with(file));
     lines.filter_map(|line| Some(line.split_once(" => ")?.1.into()))
 }
 
 fn cache_directory() -> Option<PathBuf> {
     let chosen = env::var_os("XDG_CACHE_HOME").filter(|directory| !directory.is_empty());
-    chosen
-        .map(PathBuf::from)
-        .or_else(|| Some(env::home_dir()?.join(".cache")))
+    chosen.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")))
 }
 
 /// Checks `library` and returns the entry for `LD_PRELOAD`. That is absolute, because programs
@@ -87,19 +75,14 @@ pub fn preload_entry(library: &Path) -> Result<String> {
     match as_entry(&library) {
         Some(entry) => Ok(entry),
         None => link_in_cache(&library).with_context(|| {
-            format!(
-                "LD_PRELOAD cannot hold a space, colon or $, as in {}",
-                library.display()
-            )
+            format!("LD_PRELOAD cannot hold a space, colon or $, as in {}", library.display())
         }),
     }
 }
 
 /// The loader splits `LD_PRELOAD` at spaces and colons, expands `$LIB`, and has no quoting.
 fn as_entry(path: &Path) -> Option<String> {
-    path.to_str()
-        .filter(|text| !text.contains([' ', ':', '$']))
-        .map(str::to_owned)
+    path.to_str().filter(|text| !text.contains([' ', ':', '$'])).map(str::to_owned)
 }
 
 fn link_in_cache(library: &Path) -> Result<String> {
@@ -132,9 +115,6 @@ mod tests {
             \tlibtcmalloc.so.4 (libc6,x86-64) => /lib/libtcmalloc.so.4\n\
             \tlibtcmalloc.so (libc6) => /lib32/libtcmalloc.so\n";
         let found: Vec<_> = listed(listing, "libtcmalloc.so").collect();
-        assert_eq!(
-            found,
-            ["/lib/libtcmalloc.so.4", "/lib32/libtcmalloc.so"].map(Path::new)
-        );
+        assert_eq!(found, ["/lib/libtcmalloc.so.4", "/lib32/libtcmalloc.so"].map(Path::new));
     }
 }

@@ -26,9 +26,7 @@ pub fn resolve(name: &OsStr) -> Result<PathBuf> {
 /// Fails unless `library` is a shared library for this machine.
 pub fn check_library(library: &Path) -> Result<()> {
     let file = ReadCache::new(File::open(library)?);
-    let elf = Elf::parse(&file)
-        .ok()
-        .filter(|elf| elf.kind() == ObjectKind::Dynamic);
+    let elf = Elf::parse(&file).ok().filter(|elf| elf.kind() == ObjectKind::Dynamic);
     let elf = elf.context("it is not a 64-bit ELF shared library")?;
     ensure!(is_native(&elf), "it is built for {:?}", elf.architecture());
     Ok(())
@@ -44,11 +42,7 @@ pub fn preload_obstacle(program: &Path) -> Option<String> {
 
 fn interpreter(script: &Path) -> Option<PathBuf> {
     let mut start = Vec::new();
-    File::open(script)
-        .ok()?
-        .take(SHEBANG_BYTES)
-        .read_to_end(&mut start)
-        .ok()?;
+    File::open(script).ok()?.take(SHEBANG_BYTES).read_to_end(&mut start).ok()?;
     let mut words = start.strip_prefix(b"#!")?.split(u8::is_ascii_whitespace);
     Some(OsStr::from_bytes(words.find(|word| !word.is_empty())?).into())
 }
@@ -90,10 +84,5 @@ fn has_capabilities(binary: &Path) -> bool {
 
 fn is_native(elf: &Elf) -> bool {
     use object::Architecture::{Aarch64, X86_64};
-    elf.architecture()
-        == if cfg!(target_arch = "aarch64") {
-            Aarch64
-        } else {
-            X86_64
-        }
+    elf.architecture() == if cfg!(target_arch = "aarch64") { Aarch64 } else { X86_64 }
 }

@@ -45,26 +45,15 @@ pub fn main(options: &Options) -> Result<ExitCode> {
         preload.extend([":".into(), others]);
     }
     let name = &options.command[0];
-    if let Some(obstacle) = program::resolve(name)
-        .ok()
-        .and_then(|p| program::preload_obstacle(&p))
+    if let Some(obstacle) = program::resolve(name).ok().and_then(|p| program::preload_obstacle(&p))
     {
         eprintln!("hakmem: warning: {obstacle}");
     }
     let error = Command::new(name)
         .args(&options.command[1..])
         .env("LD_PRELOAD", preload)
-        .envs(
-            options
-                .profile
-                .iter()
-                .map(|profile| ("HAKMEM_PROFILE", profile)),
-        )
+        .envs(options.profile.iter().map(|profile| ("HAKMEM_PROFILE", profile)))
         .exec();
     eprintln!("hakmem: cannot run {}: {error}", name.display());
-    Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound {
-        NOT_FOUND
-    } else {
-        NOT_EXECUTABLE
-    }))
+    Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE }))
 }

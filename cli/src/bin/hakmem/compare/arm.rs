@@ -22,28 +22,13 @@ impl Arm {
     /// What the arm adds to its program's environment.
     pub fn environment(&self) -> Vec<(String, String)> {
         // The benchmarks refuse to report under any malloc but the one named here.
-        let expected = (
-            "BENCH_ALLOCATOR".into(),
-            self.library.clone().unwrap_or("glibc".into()),
-        );
-        let preload = self
-            .library
-            .clone()
-            .map(|library| ("LD_PRELOAD".into(), library));
-        self.settings
-            .clone()
-            .into_iter()
-            .chain(preload)
-            .chain([expected])
-            .collect()
+        let expected = ("BENCH_ALLOCATOR".into(), self.library.clone().unwrap_or("glibc".into()));
+        let preload = self.library.clone().map(|library| ("LD_PRELOAD".into(), library));
+        self.settings.clone().into_iter().chain(preload).chain([expected]).collect()
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let file = |arm: &Self| {
-            arm.library
-                .as_ref()
-                .map(|path| std::fs::canonicalize(path).ok())
-        };
+        let file = |arm: &Self| arm.library.as_ref().map(|path| std::fs::canonicalize(path).ok());
         file(self) == file(other) && self.settings == other.settings
     }
 }
@@ -51,10 +36,7 @@ impl Arm {
 /// The variables that this process has and that would make arms unequal.
 pub fn stray_variables() -> impl Iterator<Item = OsString> {
     std::env::vars_os().map(|(name, _)| name).filter(|name| {
-        name == "LD_PRELOAD"
-            || name
-                .as_encoded_bytes()
-                .starts_with(SETTING_PREFIX.as_bytes())
+        name == "LD_PRELOAD" || name.as_encoded_bytes().starts_with(SETTING_PREFIX.as_bytes())
     })
 }
 
@@ -80,10 +62,7 @@ pub fn resolve(texts: &[String], hakmem: &library::Hakmem) -> Result<Vec<Arm>> {
     let mut uses = BTreeMap::new();
     for text in texts {
         let mut arm = parse(text, hakmem).with_context(|| format!("arm '{text}'"))?;
-        let count = uses
-            .entry(arm.name.clone())
-            .and_modify(|count| *count += 1)
-            .or_insert(1);
+        let count = uses.entry(arm.name.clone()).and_modify(|count| *count += 1).or_insert(1);
         if *count > 1 {
             arm.name += &format!(" ({count})");
         }
@@ -94,30 +73,16 @@ pub fn resolve(texts: &[String], hakmem: &library::Hakmem) -> Result<Vec<Arm>> {
 
 fn parse(text: &str, hakmem: &library::Hakmem) -> Result<Arm> {
     let arm = |name: &str, library: Option<PathBuf>| -> Result<Arm> {
-        let library = library
-            .map(|file| library::preload_entry(&file))
-            .transpose()?;
-        Ok(Arm {
-            name: name.into(),
-            library,
-            settings: Settings::new(),
-        })
+        let library = library.map(|file| library::preload_entry(&file)).transpose()?;
+        Ok(Arm { name: name.into(), library, settings: Settings::new() })
     };
     let word = text.to_lowercase();
     // A setting's value may be a path, but its name holds no slash.
-    if text
-        .split_once('=')
-        .is_some_and(|(name, _)| !name.contains('/'))
-    {
+    if text.split_once('=').is_some_and(|(name, _)| !name.contains('/')) {
         let settings = parse_settings(text)?;
-        let pairs: Vec<_> = settings
-            .iter()
-            .map(|(name, value)| format!("{name}={value}"))
-            .collect();
-        let arm = Arm {
-            settings,
-            ..arm(&pairs.join(","), Some(hakmem.find()?))?
-        };
+        let pairs: Vec<_> =
+            settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let arm = Arm { settings, ..arm(&pairs.join(","), Some(hakmem.find()?))? };
         check_settings(&arm)?;
         Ok(arm)
     } else if text.contains('/') || text.contains(".so") {
@@ -142,19 +107,11 @@ fn parse_settings(text: &str) -> Result<Settings> {
     let pairs = tight.split(|c: char| c == ',' || c.is_whitespace());
     let mut settings = Settings::new();
     for pair in pairs.filter(|pair| !pair.is_empty()) {
-        let split = pair
-            .split_once('=')
-            .filter(|(_, value)| !value.contains('='));
+        let split = pair.split_once('=').filter(|(_, value)| !value.contains('='));
         let (name, value) = split.with_context(|| format!("'{pair}' is not NAME=VALUE"))?;
         let name = name.to_uppercase();
-        ensure!(
-            name.starts_with(SETTING_PREFIX),
-            "{name} does not start with {SETTING_PREFIX}"
-        );
-        ensure!(
-            settings.insert(name.clone(), value.into()).is_none(),
-            "{name} is set twice"
-        );
+        ensure!(name.starts_with(SETTING_PREFIX), "{name} does not start with {SETTING_PREFIX}");
+        ensure!(settings.insert(name.clone(), value.into()).is_none(), "{name} is set twice");
     }
     Ok(settings)
 }
@@ -172,26 +129,14 @@ fn check_settings(arm: &Arm) -> Result<()> {
         .env(VERBOSE, "1")
         .output();
     let said = String::from_utf8_lossy(&probe?.stderr).into_owned();
-    let lines = || {
-        said.lines()
-            .filter_map(|line| line.strip_prefix("hakmem: "))
-    };
+    let lines = || said.lines().filter_map(|line| line.strip_prefix("hakmem: "));
     if let Some(complaint) = lines().find(|line| line.contains(" is not valid")) {
         bail!("{complaint}");
     }
-    let known: Vec<_> = lines()
-        .filter_map(|line| Some(line.split_once('=')?.0))
-        .collect();
-    ensure!(
-        !known.is_empty(),
-        "the library did not list its settings; is it hakmem?"
-    );
+    let known: Vec<_> = lines().filter_map(|line| Some(line.split_once('=')?.0)).collect();
+    ensure!(!known.is_empty(), "the library did not list its settings; is it hakmem?");
     for name in arm.settings.keys().filter(|name| *name != VERBOSE) {
-        ensure!(
-            known.contains(&&**name),
-            "unknown setting {name}; known: {}",
-            known.join(", ")
-        );
+        ensure!(known.contains(&&**name), "unknown setting {name}; known: {}", known.join(", "));
     }
     Ok(())
 }
@@ -209,11 +154,7 @@ mod tests {
             "HAKMEM_B=/tmp/x HAKMEM_A=1",
             " hakmem_a = 1 , HAKMEM_B=/tmp/x,",
         ] {
-            assert_eq!(
-                parse_settings(text).unwrap(),
-                expected.clone().into(),
-                "{text}"
-            );
+            assert_eq!(parse_settings(text).unwrap(), expected.clone().into(), "{text}");
         }
     }
 
@@ -225,13 +166,7 @@ mod tests {
             ("PATH=1", "does not start with HAKMEM_"),
             ("HAKMEM_A=1 HAKMEM_A=0", "set twice"),
         ] {
-            assert!(
-                parse_settings(text)
-                    .unwrap_err()
-                    .to_string()
-                    .contains(cause),
-                "{text}"
-            );
+            assert!(parse_settings(text).unwrap_err().to_string().contains(cause), "{text}");
         }
     }
 }

@@ -18,11 +18,7 @@ pub static HARDWARE: [Named; 7] = [
 ];
 
 const fn load_misses(which: WhichCache) -> Event {
-    Event::Cache(Cache {
-        which,
-        operation: CacheOp::READ,
-        result: CacheResult::MISS,
-    })
+    Event::Cache(Cache { which, operation: CacheOp::READ, result: CacheResult::MISS })
 }
 
 pub struct Counters(Vec<(&'static str, Counter)>);
@@ -44,10 +40,7 @@ impl Counters {
         let read = |(name, mut counter): (&str, Counter)| {
             let reading = counter.read_count_and_time().ok()?;
             let scaled = u128::from(reading.count) * u128::from(reading.time_enabled);
-            Some((
-                name.into(),
-                scaled.checked_div(reading.time_running.into())? as u64,
-            ))
+            Some((name.into(), scaled.checked_div(reading.time_running.into())? as u64))
         };
         self.0.into_iter().filter_map(read).collect()
     }
@@ -55,9 +48,7 @@ impl Counters {
 
 /// The counter stays off in `parent`. Each child inherits a copy that starts at its `exec`.
 fn open(event: &Event, parent: u32) -> io::Result<Counter> {
-    let mut builder = Builder::new()
-        .kind(event.clone())
-        .observe_pid(parent as libc::pid_t);
+    let mut builder = Builder::new().kind(event.clone()).observe_pid(parent as libc::pid_t);
     builder.inherit(true).enable_on_exec(true);
     builder.build()
 }
@@ -94,17 +85,8 @@ mod tests {
         let faults_of = |work: &str| {
             let mut shell = Command::new("sh");
             shell.args(["-c", &format!("echo; read go; {work}; :")]);
-            let mut parent = shell
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .spawn()
-                .unwrap();
-            parent
-                .stdout
-                .as_mut()
-                .unwrap()
-                .read_exact(&mut [0])
-                .unwrap();
+            let mut parent = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            parent.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
             let counters = Counters::open(&events, parent.id());
             parent.wait().unwrap();
             counters.read().get("faults").copied()

@@ -47,11 +47,7 @@ impl Launcher {
     pub fn launch(&self, job: &Job) -> Result<(ExitStatus, Sample)> {
         let mut launcher = arm::clean_command(&format!("/proc/self/fd/{}", self.0.as_raw_fd()))
             .args(job.streams)
-            .args(
-                job.environment
-                    .iter()
-                    .map(|(name, value)| format!("{name}={value}")),
-            )
+            .args(job.environment.iter().map(|(name, value)| format!("{name}={value}")))
             .arg("--")
             .arg(job.program)
             .args(job.arguments)
@@ -59,16 +55,8 @@ impl Launcher {
             .stdout(Stdio::piped())
             .spawn()
             .context("cannot start the launcher")?;
-        let ready = launcher
-            .stdout
-            .as_mut()
-            .expect("stdout is piped")
-            .read_exact(&mut [0]);
-        let events: &[_] = if job.counters {
-            &counters::HARDWARE
-        } else {
-            &[]
-        };
+        let ready = launcher.stdout.as_mut().expect("stdout is piped").read_exact(&mut [0]);
+        let events: &[_] = if job.counters { &counters::HARDWARE } else { &[] };
         let counters = Counters::open(events, launcher.id());
         // This closes the launcher's input, which starts the run.
         let output = launcher.wait_with_output()?;

@@ -11,10 +11,7 @@ use std::path::Path;
 /// The variables that make each process log its symbol bindings to a file in `directory`.
 pub fn environment(directory: &Path) -> [(String, String); 2] {
     let prefix = directory.join("bindings").display().to_string();
-    [
-        ("LD_DEBUG".into(), "bindings".into()),
-        ("LD_DEBUG_OUTPUT".into(), prefix),
-    ]
+    [("LD_DEBUG".into(), "bindings".into()), ("LD_DEBUG_OUTPUT".into(), prefix)]
 }
 
 /// Fails unless `library`, or glibc for `None`, served every program that left a log.
@@ -23,10 +20,7 @@ pub fn confirm(directory: &Path, library: Option<&str>) -> Result<()> {
     for log in fs::read_dir(directory)? {
         served.extend(servers(&String::from_utf8_lossy(&fs::read(log?.path())?)));
     }
-    ensure!(
-        !served.is_empty(),
-        "the dynamic loader bound no program's malloc"
-    );
+    ensure!(!served.is_empty(), "the dynamic loader bound no program's malloc");
     for (program, server) in served {
         if server == program {
             bail!("{program} uses a malloc of its own");
@@ -44,9 +38,7 @@ pub fn confirm(directory: &Path, library: Option<&str>) -> Result<()> {
 /// bound first to its own stub, and to the real function when the stub is called.
 fn servers(log: &str) -> Vec<(String, String)> {
     let bindings: HashMap<_, _> = log.lines().filter_map(malloc_binding).collect();
-    let started = log
-        .lines()
-        .filter_map(|line| line.split_once("\ttransferring control: "));
+    let started = log.lines().filter_map(|line| line.split_once("\ttransferring control: "));
     let served =
         |(_, program)| Some((String::from(program), String::from(*bindings.get(program)?)));
     started.filter_map(served).collect()
@@ -55,10 +47,7 @@ fn servers(log: &str) -> Vec<(String, String)> {
 /// Reads ``PID: binding file USER [0] to SERVER [0]: normal symbol `malloc' [VERSION]``.
 fn malloc_binding(line: &str) -> Option<(&str, &str)> {
     let (objects, _) = line.split_once(" [0]: normal symbol `malloc'")?;
-    objects
-        .split_once("\tbinding file ")?
-        .1
-        .split_once(" [0] to ")
+    objects.split_once("\tbinding file ")?.1.split_once(" [0] to ")
 }
 
 #[cfg(test)]

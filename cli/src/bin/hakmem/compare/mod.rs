@@ -93,29 +93,18 @@ type Output<'a> = (&'a Path, fn(&Report) -> String);
 
 impl Options {
     fn metric(&self) -> Metric {
-        if self.throughput {
-            Metric::Throughput
-        } else {
-            Metric::Seconds
-        }
+        if self.throughput { Metric::Throughput } else { Metric::Seconds }
     }
 
     /// Checked before the race, so that a mistyped path does not cost its results.
     fn outputs(&self) -> Result<Vec<Output<'_>>> {
         let mut outputs: Vec<Output> = Vec::new();
         outputs.extend(self.json.as_deref().map(|to| (to, render::json as _)));
-        outputs.extend(
-            self.markdown
-                .as_deref()
-                .map(|to| (to, render::markdown as _)),
-        );
+        outputs.extend(self.markdown.as_deref().map(|to| (to, render::markdown as _)));
         outputs.extend(self.svg.as_deref().map(|to| (to, render::svg as _)));
         for (index, &(to, _)) in outputs.iter().enumerate() {
             let taken = outputs[..index].iter().any(|&(other, _)| other == to);
-            ensure!(
-                !taken,
-                "give --json, --markdown and --svg a different FILE each"
-            );
+            ensure!(!taken, "give --json, --markdown and --svg a different FILE each");
             if to != STDOUT {
                 let opened = fs::File::options().append(true).create(true).open(to);
                 opened.with_context(|| cannot_write(to))?;

@@ -16,12 +16,7 @@ pub fn json(report: &Report) -> String {
 pub fn text(report: &Report) -> String {
     let mut parts = vec![format!("{}\n{}", command_line(report), method(report))];
     parts.extend(tables(report).map(|rows| table(&rows, presets::NOTHING, one_line)));
-    parts.push(
-        findings(report)
-            .map(|line| one_line(&line))
-            .collect::<Vec<_>>()
-            .join("\n"),
-    );
+    parts.push(findings(report).map(|line| one_line(&line)).collect::<Vec<_>>().join("\n"));
     parts.join("\n\n").trim_end().to_owned() + "\n"
 }
 
@@ -29,11 +24,7 @@ pub fn markdown(report: &Report) -> String {
     // An indented block shows the command as it is, whatever characters it holds.
     let mut parts = vec![format!("    {}", command_line(report)), method(report)];
     parts.extend(tables(report).map(|rows| table(&rows, presets::ASCII_MARKDOWN, escape)));
-    parts.push(
-        findings(report)
-            .map(|line| format!("- {}\n", escape(&line)))
-            .collect(),
-    );
+    parts.push(findings(report).map(|line| format!("- {}\n", escape(&line))).collect());
     parts.join("\n\n").trim_end().to_owned() + "\n"
 }
 
@@ -42,11 +33,7 @@ pub fn svg(report: &Report) -> String {
         let figure = arm.measured.as_ref().map(|measured| measured.figure);
         let mut caption = figure.map_or("failed".into(), |it| quantity(it.mean, report.metric));
         if let Some(difference) = &arm.difference {
-            caption += &format!(
-                ", speed {:+.1}%, {}",
-                difference.percent,
-                verdict(difference)
-            );
+            caption += &format!(", speed {:+.1}%, {}", difference.percent, verdict(difference));
         }
         Bar {
             label: arm.name.clone(),
@@ -66,10 +53,7 @@ pub fn svg(report: &Report) -> String {
         subtitle: format!(
             "Mean {figure} of {runs} runs, with its 95% interval; {better} is faster"
         ),
-        groups: vec![Group {
-            label: String::new(),
-            bars: report.arms.iter().map(bar).collect(),
-        }],
+        groups: vec![Group { label: String::new(), bars: report.arms.iter().map(bar).collect() }],
     }
     .to_svg()
 }
@@ -84,10 +68,7 @@ fn method(report: &Report) -> String {
         Metric::Seconds => "Wall time",
         Metric::Throughput => "The program's own throughput",
     };
-    format!(
-        "{figure}, {} runs of each arm. Speed is against the first arm.",
-        report.runs
-    )
+    format!("{figure}, {} runs of each arm. Speed is against the first arm.", report.runs)
 }
 
 /// The main table, and the counters' if there are any.
@@ -105,24 +86,19 @@ fn tables(report: &Report) -> impl Iterator<Item = Rows> {
     ];
     let mut main = vec![heading.map(String::from).to_vec()];
     main.extend(report.arms.iter().map(|arm| main_row(arm, report.metric)));
-    [main, counter_rows(report)]
-        .into_iter()
-        .filter(|rows| rows.len() > 1)
+    [main, counter_rows(report)].into_iter().filter(|rows| rows.len() > 1)
 }
 
 fn main_row(arm: &ArmReport, metric: Metric) -> Vec<String> {
-    let figures = arm
-        .measured
-        .as_ref()
-        .map_or_else(Default::default, |measured| {
-            [
-                quantity(measured.figure.mean, metric),
-                quantity(measured.figure.median, metric),
-                format!("{:.1}%", measured.figure.spread_percent()),
-                format!("{:.1} MiB", measured.peak_rss_kib.median / 1024.0),
-                format!("{:.0}", measured.page_faults.median),
-            ]
-        });
+    let figures = arm.measured.as_ref().map_or_else(Default::default, |measured| {
+        [
+            quantity(measured.figure.mean, metric),
+            quantity(measured.figure.median, metric),
+            format!("{:.1}%", measured.figure.spread_percent()),
+            format!("{:.1} MiB", measured.peak_rss_kib.median / 1024.0),
+            format!("{:.0}", measured.page_faults.median),
+        ]
+    });
     let judgement = match &arm.difference {
         Some(found) => [
             format!("{:+.1}%", found.percent),
@@ -131,27 +107,18 @@ fn main_row(arm: &ArmReport, metric: Metric) -> Vec<String> {
         ],
         None => ["", "", if arm.failure.is_some() { "FAILED" } else { "" }].map(String::from),
     };
-    [arm.name.clone()]
-        .into_iter()
-        .chain(figures)
-        .chain(judgement)
-        .collect()
+    [arm.name.clone()].into_iter().chain(figures).chain(judgement).collect()
 }
 
 fn counter_rows(report: &Report) -> Rows {
     let row = |label: &str, cell: &dyn Fn(&ArmReport) -> String| -> Vec<String> {
-        [label.to_owned()]
-            .into_iter()
-            .chain(report.arms.iter().map(cell))
-            .collect()
+        [label.to_owned()].into_iter().chain(report.arms.iter().map(cell)).collect()
     };
     let mut rows = vec![row("mean count", &|arm| arm.name.clone())];
     for (name, _) in &counters::HARDWARE {
         let mean = |arm: &ArmReport| Some(arm.measured.as_ref()?.counters.get(*name)?.mean);
         if report.arms.iter().any(|arm| mean(arm).is_some()) {
-            rows.push(row(name, &|arm| {
-                mean(arm).map_or(String::new(), with_prefix)
-            }));
+            rows.push(row(name, &|arm| mean(arm).map_or(String::new(), with_prefix)));
         }
     }
     rows
@@ -160,10 +127,7 @@ fn counter_rows(report: &Report) -> Rows {
 fn table(rows: &Rows, preset: &str, clean: fn(&str) -> String) -> String {
     let mut rows = rows.iter().map(|row| row.iter().map(|cell| clean(cell)));
     let mut table = Table::new();
-    table
-        .load_preset(preset)
-        .set_header(rows.next().into_iter().flatten())
-        .add_rows(rows);
+    table.load_preset(preset).set_header(rows.next().into_iter().flatten()).add_rows(rows);
     for column in table.column_iter_mut().skip(1) {
         column.set_cell_alignment(CellAlignment::Right);
     }
@@ -171,11 +135,7 @@ fn table(rows: &Rows, preset: &str, clean: fn(&str) -> String) -> String {
 }
 
 fn verdict(difference: &Difference) -> String {
-    format!(
-        "{}{}",
-        difference.verdict,
-        if difference.noisy { " (noisy)" } else { "" }
-    )
+    format!("{}{}", difference.verdict, if difference.noisy { " (noisy)" } else { "" })
 }
 
 /// A sentence for each failure and each verdict, and then the notes.
@@ -216,19 +176,12 @@ fn quantity(value: f64, metric: Metric) -> String {
 
 fn with_prefix(value: f64) -> String {
     let prefixes = [(1e9, " G"), (1e6, " M"), (1e3, " k")];
-    let (unit, prefix) = prefixes
-        .into_iter()
-        .find(|&(unit, _)| value >= unit)
-        .unwrap_or((1.0, ""));
+    let (unit, prefix) = prefixes.into_iter().find(|&(unit, _)| value >= unit).unwrap_or((1.0, ""));
     four_digits(value / unit) + prefix
 }
 
 fn four_digits(value: f64) -> String {
-    let decimals = if value > 0.0 {
-        3.0 - value.log10().floor()
-    } else {
-        0.0
-    };
+    let decimals = if value > 0.0 { 3.0 - value.log10().floor() } else { 0.0 };
     format!("{value:.*}", decimals as usize)
 }
 
@@ -264,11 +217,7 @@ mod tests {
     #[test]
     fn counters_get_a_table_and_a_name_stays_in_its_cell() {
         let counters = [("cycles".into(), 2_000_000)].into();
-        let sample = Sample {
-            seconds: 1.0,
-            counters,
-            ..Sample::default()
-        };
+        let sample = Sample { seconds: 1.0, counters, ..Sample::default() };
         let arm = ArmReport {
             name: "a|<b>\n".into(),
             library: None,

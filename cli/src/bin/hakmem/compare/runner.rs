@@ -28,10 +28,7 @@ impl<'a> Runner<'a> {
     pub fn new(options: &'a Options) -> Result<Self> {
         if let Some(input) = &options.input {
             let metadata = fs::metadata(input).with_context(|| input.display().to_string())?;
-            ensure!(
-                metadata.is_file(),
-                "--input must be a regular file: every run reads it anew"
-            );
+            ensure!(metadata.is_file(), "--input must be a regular file: every run reads it anew");
         }
         Ok(Self {
             options,
@@ -60,11 +57,7 @@ impl<'a> Runner<'a> {
 
     fn run_with(&self, environment: Vec<(String, String)>) -> Result<Sample> {
         let options = self.options;
-        let stdout = if options.throughput {
-            self.scratch.child("stdout")
-        } else {
-            NOTHING.into()
-        };
+        let stdout = if options.throughput { self.scratch.child("stdout") } else { NOTHING.into() };
         let stderr = self.scratch.child("stderr");
         let stdin = options.input.as_deref().unwrap_or(NOTHING.as_ref());
         let (status, mut sample) = self.launcher.launch(&Job {
@@ -74,11 +67,7 @@ impl<'a> Runner<'a> {
             streams: [stdin, &stdout, &stderr],
             counters: options.counters,
         })?;
-        let kind = if status.signal().is_some() {
-            "crashed with"
-        } else {
-            "ended with"
-        };
+        let kind = if status.signal().is_some() { "crashed with" } else { "ended with" };
         ensure!(status.success(), "{kind} {status}{}", last_words(&stderr)?);
         if options.throughput {
             sample.throughput = Some(throughput::read(BufReader::new(File::open(stdout)?))?);
@@ -90,9 +79,7 @@ impl<'a> Runner<'a> {
 /// The last line of `stderr`, ready to append to a message.
 fn last_words(stderr: &Path) -> Result<String> {
     let mut file = File::open(stderr)?;
-    file.seek(SeekFrom::Start(
-        file.metadata()?.len().saturating_sub(STDERR_TAIL_BYTES),
-    ))?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(STDERR_TAIL_BYTES)))?;
     let mut tail = Vec::new();
     file.read_to_end(&mut tail)?;
     let tail = String::from_utf8_lossy(&tail);

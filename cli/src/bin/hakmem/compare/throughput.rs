@@ -7,27 +7,17 @@ use std::io::BufRead;
 pub fn read(output: impl BufRead) -> Result<f64> {
     let mut last = None;
     for line in output.split(b'\n') {
-        last = figure(&String::from_utf8_lossy(&line?).to_lowercase())
-            .map(String::from)
-            .or(last);
+        last = figure(&String::from_utf8_lossy(&line?).to_lowercase()).map(String::from).or(last);
     }
     let word = last.context("it printed no `Throughput = N` line")?;
-    let number = word
-        .parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite() && *number > 0.0);
+    let number = word.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
     number.with_context(|| format!("its throughput '{word}' is not a plain positive number"))
 }
 
 fn figure(line: &str) -> Option<&str> {
     let mut after_name = line.split("throughput").skip(1);
     let value = after_name.find_map(|rest| rest.trim_start().strip_prefix('='))?;
-    Some(
-        value
-            .split_whitespace()
-            .next()?
-            .trim_end_matches([',', ';']),
-    )
+    Some(value.split_whitespace().next()?.trim_end_matches([',', ';']))
 }
 
 #[cfg(test)]
@@ -48,10 +38,7 @@ mod tests {
     #[test]
     fn a_missing_or_ambiguous_figure_is_an_error() {
         for figure in ["", "0", "-1", "inf", "nan", "1,500", "1.5M"] {
-            assert!(
-                read(format!("Throughput = {figure}").as_bytes()).is_err(),
-                "{figure}"
-            );
+            assert!(read(format!("Throughput = {figure}").as_bytes()).is_err(), "{figure}");
         }
     }
 }

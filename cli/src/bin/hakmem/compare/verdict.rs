@@ -10,11 +10,7 @@ use std::collections::BTreeMap;
 pub fn report(options: &Options, arms: &[Arm], outcomes: Vec<Outcome>) -> Report {
     let mut report = Report {
         version: env!("CARGO_PKG_VERSION").into(),
-        command: options
-            .command
-            .iter()
-            .map(|word| word.display().to_string())
-            .collect(),
+        command: options.command.iter().map(|word| word.display().to_string()).collect(),
         metric: options.metric(),
         runs: options.runs,
         arms: arms.iter().zip(outcomes).map(arm_report).collect(),
@@ -62,14 +58,9 @@ fn judge(report: &mut Report, arms: &[Arm]) {
 
 fn method_notes(options: &Options) -> Vec<String> {
     let mut notes = Vec::new();
-    let strays: Vec<_> = arm::stray_variables()
-        .map(|name| name.display().to_string())
-        .collect();
+    let strays: Vec<_> = arm::stray_variables().map(|name| name.display().to_string()).collect();
     if !strays.is_empty() {
-        notes.push(format!(
-            "Removed from the program's environment: {}.",
-            strays.join(", ")
-        ));
+        notes.push(format!("Removed from the program's environment: {}.", strays.join(", ")));
     }
     if options.skip_load_check {
         notes.push("It was not confirmed that each arm's library served malloc.".into());
@@ -83,10 +74,7 @@ fn missing_counter_notes(arms: &[ArmReport]) -> Vec<String> {
     for (name, _) in &counters::HARDWARE {
         let mut measured = arms.iter().filter_map(|arm| arm.measured.as_ref());
         if measured.any(|runs| !runs.counters.contains_key(*name)) {
-            by_reason
-                .entry(counters::why_missing(name))
-                .or_default()
-                .push(*name);
+            by_reason.entry(counters::why_missing(name)).or_default().push(*name);
         }
     }
     let note =

@@ -19,19 +19,10 @@ pub type Profile<'a> = HashMap<(&'a str, &'a str), Activity>;
 
 pub fn parse(text: &str) -> Result<Profile<'_>> {
     let has_events = text.lines().any(|line| line.starts_with("events:"));
-    ensure!(
-        has_events,
-        "it is not a callgrind profile: there is no `events:` line"
-    );
-    let mut parser = Parser {
-        positions: 1,
-        object: UNKNOWN_OBJECT,
-        ..Parser::default()
-    };
+    ensure!(has_events, "it is not a callgrind profile: there is no `events:` line");
+    let mut parser = Parser { positions: 1, object: UNKNOWN_OBJECT, ..Parser::default() };
     for (index, line) in text.lines().enumerate() {
-        parser
-            .read(line)
-            .with_context(|| format!("line {} is malformed", index + 1))?;
+        parser.read(line).with_context(|| format!("line {} is malformed", index + 1))?;
     }
     Ok(parser.profile)
 }
@@ -97,29 +88,16 @@ impl<'a> Parser<'a> {
 
     fn read_call(&mut self, fields: &str) -> Option<()> {
         let object = self.called_object.take().unwrap_or(self.object);
-        let callee = self
-            .profile
-            .entry((object, self.called_function))
-            .or_default();
-        callee.calls = callee
-            .calls
-            .checked_add(fields.split_whitespace().next()?.parse().ok()?)?;
+        let callee = self.profile.entry((object, self.called_function)).or_default();
+        callee.calls = callee.calls.checked_add(fields.split_whitespace().next()?.parse().ok()?)?;
         self.after_call = true;
         Some(())
     }
 
     fn read_cost(&mut self, line: &str) -> Option<()> {
         if !std::mem::take(&mut self.after_call) {
-            let cost = line
-                .split_whitespace()
-                .nth(self.positions)
-                .unwrap_or("0")
-                .parse()
-                .ok()?;
-            let own = self
-                .profile
-                .entry((self.object, self.function))
-                .or_default();
+            let cost = line.split_whitespace().nth(self.positions).unwrap_or("0").parse().ok()?;
+            let own = self.profile.entry((self.object, self.function)).or_default();
             own.instructions = own.instructions.checked_add(cost)?;
         }
         Some(())
@@ -138,10 +116,7 @@ mod tests {
             cfn=(3) local\ncalls=1 0x30 9\n+2 * 70\n+1 +1 2\n\n\
             ob=(2)\nfn=(2)\n0x20 7 600\nfn=(4) work'2\n* * 300\n";
         let profile = parse(text).unwrap();
-        let activity = |calls, instructions| Activity {
-            calls,
-            instructions,
-        };
+        let activity = |calls, instructions| Activity { calls, instructions };
         assert_eq!(profile[&("app", "main")], activity(0, 7));
         assert_eq!(profile[&("app", "local")], activity(1, 0));
         assert_eq!(profile[&("lib.so", "work")], activity(4, 900));
@@ -149,15 +124,7 @@ mod tests {
 
     #[test]
     fn other_text_is_refused() {
-        assert!(
-            parse("func a 1\n")
-                .unwrap_err()
-                .to_string()
-                .contains("not a callgrind profile")
-        );
-        assert_eq!(
-            parse("events: Ir\nfn=(9)\n").unwrap_err().to_string(),
-            "line 2 is malformed"
-        );
+        assert!(parse("func a 1\n").unwrap_err().to_string().contains("not a callgrind profile"));
+        assert_eq!(parse("events: Ir\nfn=(9)\n").unwrap_err().to_string(), "line 2 is malformed");
     }
 }

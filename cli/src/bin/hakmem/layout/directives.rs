@@ -20,28 +20,17 @@ pub struct BadDirective {
 type Applied = Result<(), BadDirective>;
 
 fn rejected(subject: &str, cause: impl Into<String>) -> BadDirective {
-    BadDirective {
-        report: format!("{subject}: rejected"),
-        cause: cause.into(),
-    }
+    BadDirective { report: format!("{subject}: rejected"), cause: cause.into() }
 }
 
 fn parse_size(subject: &str, word: &str) -> Result<NonZeroU64, BadDirective> {
-    let cause = || {
-        format!(
-            "the size '{word}' is not a whole number from 1 to {}",
-            u64::MAX
-        )
-    };
+    let cause = || format!("the size '{word}' is not a whole number from 1 to {}", u64::MAX);
     word.parse().map_err(|_| rejected(subject, cause()))
 }
 
 impl Program {
     pub fn new(geometry: Geometry) -> Self {
-        Self {
-            geometry,
-            functions: Vec::new(),
-        }
+        Self { geometry, functions: Vec::new() }
     }
 
     /// Applies one line of input. A bad directive changes nothing.
@@ -62,18 +51,9 @@ impl Program {
                 Err(rejected(keyword, format!("expected {keyword} BYTES")))
             }
             (keyword @ ("func" | "run"), _) => {
-                let subject = [&[keyword], &arguments[..arguments.len().min(1)]]
-                    .concat()
-                    .join(" ");
-                let form = if keyword == "run" {
-                    "[COUNT]"
-                } else {
-                    "SIZE [hot|cold]"
-                };
-                Err(rejected(
-                    &subject,
-                    format!("expected {keyword} NAME {form}"),
-                ))
+                let subject = [&[keyword], &arguments[..arguments.len().min(1)]].concat().join(" ");
+                let form = if keyword == "run" { "[COUNT]" } else { "SIZE [hot|cold]" };
+                Err(rejected(&subject, format!("expected {keyword} NAME {form}")))
             }
             _ => Err(BadDirective {
                 report: format!("{keyword}: unknown directive"),
@@ -105,33 +85,18 @@ impl Program {
                 format!("the model holds at most {MOST_FUNCTIONS} functions"),
             ));
         }
-        self.functions.push(Function {
-            name: name.into(),
-            size,
-            attribute,
-            runs: 0,
-        });
+        self.functions.push(Function { name: name.into(), size, attribute, runs: 0 });
         Ok(())
     }
 
     fn run(&mut self, name: &str, count: &str) -> Applied {
-        let declared = self
-            .functions
-            .iter_mut()
-            .find(|function| function.name == name);
+        let declared = self.functions.iter_mut().find(|function| function.name == name);
         let function = declared.ok_or_else(|| BadDirective {
             report: format!("run: unknown function {name}"),
             cause: format!("no earlier func declares {name}"),
         })?;
-        let cause = || {
-            format!(
-                "the count '{count}' is not a whole number from 0 to {}",
-                u64::MAX
-            )
-        };
-        let count: u64 = count
-            .parse()
-            .map_err(|_| rejected(&format!("run {name}"), cause()))?;
+        let cause = || format!("the count '{count}' is not a whole number from 0 to {}", u64::MAX);
+        let count: u64 = count.parse().map_err(|_| rejected(&format!("run {name}"), cause()))?;
         function.runs += u128::from(count);
         Ok(())
     }

@@ -30,23 +30,16 @@ impl Binary {
         let file = file.canonicalize()?;
         for profile in profiles {
             let text = read_text(Some(profile))?;
-            binary
-                .add_profile(&text, &file)
-                .with_context(|| profile.display().to_string())?;
+            binary.add_profile(&text, &file).with_context(|| profile.display().to_string())?;
         }
         Ok(binary)
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {
         let elf = object::File::parse(bytes).context("it is not an ELF file")?;
-        let mut binary = Self {
-            by_address: BTreeMap::new(),
-            addresses_by_name: HashMap::new(),
-        };
-        let mut symbols: Vec<_> = elf
-            .symbols()
-            .filter(|it| it.kind() == SymbolKind::Text)
-            .collect();
+        let mut binary = Self { by_address: BTreeMap::new(), addresses_by_name: HashMap::new() };
+        let mut symbols: Vec<_> =
+            elf.symbols().filter(|it| it.kind() == SymbolKind::Text).collect();
         // Of several names for one address the first is shown, so put the exported ones first.
         symbols.sort_by_key(ObjectSymbol::is_local);
         for symbol in symbols {
@@ -64,21 +57,10 @@ impl Binary {
                     .insert(symbol.address());
             }
             let attribute = attribute_of(elf.section_by_index(section)?.name()?);
-            let function = Function {
-                name,
-                size,
-                attribute,
-                runs: 0,
-            };
-            binary.by_address.entry(symbol.address()).or_insert(Code {
-                function,
-                instructions: 0,
-            });
+            let function = Function { name, size, attribute, runs: 0 };
+            binary.by_address.entry(symbol.address()).or_insert(Code { function, instructions: 0 });
         }
-        ensure!(
-            !binary.by_address.is_empty(),
-            "it has no function symbols; was it stripped?"
-        );
+        ensure!(!binary.by_address.is_empty(), "it has no function symbols; was it stripped?");
         Ok(binary)
     }
 
@@ -97,24 +79,16 @@ impl Binary {
     /// Returns whether `name` is one of this binary's functions.
     fn add_activity(&mut self, name: &str, activity: Activity, is_ours: bool) -> Result<bool> {
         // Callgrind adds a version to some symbols, and makes up names for code without one.
-        let symbol = name
-            .split_once('@')
-            .map_or(name, |(symbol, _version)| symbol);
+        let symbol = name.split_once('@').map_or(name, |(symbol, _version)| symbol);
         let is_made_up = name.starts_with("0x") || name == "(below main)";
-        let addresses = self
-            .addresses_by_name
-            .get(name)
-            .or(self.addresses_by_name.get(symbol));
+        let addresses = self.addresses_by_name.get(name).or(self.addresses_by_name.get(symbol));
         let address = match addresses.into_iter().flatten().collect::<Vec<_>>()[..] {
             [address] => address,
             [] if is_made_up || !is_ours => return Ok(false),
             [] => bail!("the binary has no {name}; profile this very build, with --demangle=no"),
             _ => bail!("several functions are named {name}; profile with --demangle=no"),
         };
-        let code = self
-            .by_address
-            .get_mut(address)
-            .expect("every name has its code");
+        let code = self.by_address.get_mut(address).expect("every name has its code");
         // Code that is entered by a jump has a cost and no call.
         code.function.runs += u128::from(activity.calls.max(1));
         code.instructions += u128::from(activity.instructions);
@@ -123,54 +97,31 @@ impl Binary {
 
     /// A binary does not record its source order. Order by name stands in for it, since that too
     /// keeps each module together and knows nothing of the attributes.
-    pub fn report(&self, geometry: Geometry, as_table: bool) -> String {
-        let actual = self
-            .by_address
-            .iter()
-            .map(|(&address, code)| (address.into(), &code.function));
-        let mut by_name: Vec<_> = self
-            .by_address
-            .values()
-            .map(|code| &code.function)
-            .collect();
-        by_name.sort_by_key(|function| &function.name);
-        let table = if as_table {
-            self.table_of_runs()
-        } else {
-            String::new()
+    pub fn report(&self, geometry: Geometry, min_runs: u128, as_table: bool) -> String {
+        let describe = |mut placement: Placement, title| {
+            placement.0.retain(|(_, function)| function.runs >= min_runs);
+            placement.describe(title, geometry, !as_table)
         };
+        let actual =
+            self.by_address.iter().map(|(&address, code)| (address.into(), &code.function));
+        let mut by_name: Vec<_> = self.by_address.values().map(|code| &code.function).collect();
+        by_name.sort_by_key(|function| &function.name);
+        let noted = by_name.iter().filter(|function| !(1..min_runs).contains(&function.runs));
+        let table = if as_table { self.table_of_runs(min_runs.max(1)) } else { String::new() };
         table
-            + &Placement::packed(by_name.clone()).describe(
-                "without attributes",
-                geometry,
-                !as_table,
-            )
-            + &Placement(actual.collect()).describe("actual layout", geometry, !as_table)
-            + &model::notes(by_name)
+            + &describe(Placement::packed(by_name.clone()), "without attributes")
+            + &describe(Placement(actual.collect()), "actual layout")
+            + &model::notes(noted.copied())
     }
 
-    fn table_of_runs(&self) -> String {
+    fn table_of_runs(&self, min_runs: u128) -> String {
         let mut table = Table::new();
         table.load_preset(presets::NOTHING);
-        table.set_header([
-            "address",
-            "size",
-            "marked",
-            "runs",
-            "instructions",
-            "function",
-        ]);
-        for (address, code) in self
-            .by_address
-            .iter()
-            .filter(|(_, code)| code.function.runs > 0)
+        table.set_header(["address", "size", "marked", "runs", "instructions", "function"]);
+        for (address, code) in
+            self.by_address.iter().filter(|(_, code)| code.function.runs >= min_runs)
         {
-            let Function {
-                name,
-                size,
-                attribute,
-                runs,
-            } = &code.function;
+            let Function { name, size, attribute, runs } = &code.function;
             let marked = match attribute {
                 Attribute::Hot => "hot",
                 Attribute::Unmarked => "",

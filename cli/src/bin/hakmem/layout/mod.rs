@@ -43,6 +43,10 @@ pub struct Options {
     #[arg(long, requires = "elf")]
     ran: bool,
 
+    /// With --elf, leave out functions that ran fewer times, such as start-up code
+    #[arg(long, value_name = "N", requires = "elf")]
+    min_runs: Option<u64>,
+
     /// The size of a cache line, unless a directive sets it
     #[arg(long, value_name = "BYTES", default_value = "64")]
     line: NonZeroU64,
@@ -59,13 +63,10 @@ const EXAMPLES: &str = r"Examples:
   hakmem layout --elf libhakmem.so --profile run.out --ran";
 
 pub fn main(options: &Options) -> Result<ExitCode> {
-    let geometry = Geometry {
-        line: options.line,
-        page: options.page,
-    };
+    let geometry = Geometry { line: options.line, page: options.page };
     if let Some(binary) = &options.elf {
         let binary = elf::Binary::profiled(binary, &options.profiles)?;
-        crate::print(&binary.report(geometry, options.ran))?;
+        crate::print(&binary.report(geometry, options.min_runs.unwrap_or(0).into(), options.ran))?;
         return Ok(ExitCode::SUCCESS);
     }
     let mut program = directives::Program::new(geometry);
@@ -86,17 +87,9 @@ fn read_text(file: Option<&Path>) -> Result<String> {
     let mut bytes = Vec::new();
     match file.filter(|&file| file != "-") {
         Some(file) => bytes = read_file(file)?,
-        None => {
-            _ = io::stdin()
-                .read_to_end(&mut bytes)
-                .context("cannot read standard input")?
-        }
+        None => _ = io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?,
     }
-    Ok(encoding_rs::UTF_8
-        .decode(&bytes)
-        .0
-        .replace("\r\n", "\n")
-        .replace('\r', "\n"))
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn read_file(file: &Path) -> Result<Vec<u8>> {

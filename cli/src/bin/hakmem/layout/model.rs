@@ -72,15 +72,10 @@ pub fn report(functions: &[Function], geometry: Geometry) -> String {
 
 /// A line for each function whose attribute its runs contradict.
 pub fn notes<'a>(functions: impl IntoIterator<Item = &'a Function>) -> String {
-    let note = |Function {
-                    name,
-                    attribute,
-                    runs,
-                    ..
-                }: &Function| match (attribute, runs) {
-        (Attribute::Cold, 1..) => Some(format!(
-            "note: {name} is marked cold but ran {runs} times\n"
-        )),
+    let note = |Function { name, attribute, runs, .. }: &Function| match (attribute, runs) {
+        (Attribute::Cold, 1..) => {
+            Some(format!("note: {name} is marked cold but ran {runs} times\n"))
+        }
         (Attribute::Hot, 0) => Some(format!("note: {name} is marked hot but never ran\n")),
         _ => None,
     };
@@ -108,10 +103,7 @@ mod tests {
             let ran = placement.0.iter().filter(|(_, function)| function.runs > 0);
             let bytes = ran.flat_map(|&(at, it)| at..at + u128::from(it.size.get()));
             let blocks: HashSet<_> = bytes.map(|byte| byte / u128::from(block)).collect();
-            assert_eq!(
-                placement.touched(block.try_into().unwrap()),
-                blocks.len() as u128
-            );
+            assert_eq!(placement.touched(block.try_into().unwrap()), blocks.len() as u128);
         }
     }
 }
