@@ -74,18 +74,20 @@ export!(fn memalign | __libc_memalign(align: usize, size: usize) -> *mut u8 {
     align.checked_next_power_of_two().map_or_else(bad_alignment, |align| heap::allocate_aligned(size, align))
 });
 
-export!(fn posix_memalign | __posix_memalign(out: *mut *mut u8, align: usize, size: usize) -> c_int {
-    if !align.is_power_of_two() || align < size_of::<usize>() {
-        return libc::EINVAL;
+export!(
+    fn posix_memalign(out: *mut *mut u8, align: usize, size: usize) -> c_int {
+        if !align.is_power_of_two() || align < size_of::<usize>() {
+            return libc::EINVAL;
+        }
+        let block = heap::allocate_aligned(size, align);
+        if block.is_null() {
+            return libc::ENOMEM;
+        }
+        // SAFETY: the C contract.
+        unsafe { out.write(block) };
+        0
     }
-    let block = heap::allocate_aligned(size, align);
-    if block.is_null() {
-        return libc::ENOMEM;
-    }
-    // SAFETY: the C contract.
-    unsafe { out.write(block) };
-    0
-});
+);
 
 export!(fn valloc | __libc_valloc(size: usize) -> *mut u8 {
     heap::allocate_aligned(size, page_size())

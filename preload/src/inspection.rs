@@ -100,20 +100,20 @@ export!(
     }
 );
 
-/// Programs take `uordblks + hblkhd` as the bytes in use. All of them are in `uordblks` here,
-/// where those that read only one field look.
+/// As in glibc, blocks with a mapping of their own are counted apart from the arena.
 fn info() -> libc::mallinfo2 {
     let reading = Reading::take();
     let Stats { live, cached, dirty, resident, peak, .. } = reading.totals;
+    let (huge_blocks, huge_bytes) = reading.huge;
     libc::mallinfo2 {
-        arena: resident.max(live),
+        arena: resident.max(live) - huge_bytes,
         ordblks: reading.bins_in_use().map(|bin| bin.unused).sum(),
         smblks: reading.bins_in_use().map(|bin| bin.cached).sum(),
-        hblks: 0,
-        hblkhd: 0,
+        hblks: huge_blocks,
+        hblkhd: huge_bytes,
         usmblks: peak,
         fsmblks: cached,
-        uordblks: live,
+        uordblks: live - huge_bytes,
         fordblks: resident.saturating_sub(live),
         keepcost: dirty,
     }

@@ -5,7 +5,7 @@
 
 use super::{Cache, FreeArm, budget, registry};
 use crate::config::bins::{BINS, Bin};
-use crate::config::snapshot::{Profile, snapshot};
+use crate::config::snapshot::{Purge, snapshot};
 use crate::os::memory::{KIB, MIB};
 use crate::pages::PAGES;
 use crate::slabs;
@@ -101,8 +101,8 @@ fn batch(bin: Bin) -> usize {
 }
 
 fn max_depth(bin: Bin) -> usize {
-    match (snapshot().profile, bin.is_tiny()) {
-        (Profile::Lean, _) => blocks_in(bin, 16 * KIB, 1, 64),
+    match (snapshot().purge, bin.is_tiny()) {
+        (Purge::Eager, _) => blocks_in(bin, 16 * KIB, 1, 64),
         (_, true) => blocks_in(bin, 256 * KIB, 1, 4096),
         (_, false) => blocks_in(bin, MIB, 16, 128),
     }

@@ -8,6 +8,7 @@ pub mod stack;
 use crate::config::bins::{BINS, Bin, TINY_MAX};
 use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot};
 use crate::os::tls;
+use crate::slabs;
 use core::cell::Cell;
 use depth::History;
 use stack::Stack;
@@ -126,10 +127,14 @@ impl Cache {
     /// This thread's cache, after giving it one of its own if it should have one.
     #[inline]
     pub fn attach() -> &'static Self {
-        if core::ptr::eq(Self::current(), &UNBORN) {
+        if Self::is_unborn() && registry::is_worth_a_cache() {
             registry::attach();
         }
         Self::current()
+    }
+
+    fn is_unborn() -> bool {
+        core::ptr::eq(Self::current(), &UNBORN)
     }
 
     pub fn is_attached(&self) -> bool {
@@ -137,7 +142,7 @@ impl Cache {
     }
 
     pub fn shard(&self) -> usize {
-        self.shard.get() as usize
+        if self.attached { self.shard.get() as usize } else { slabs::any_open_shard() }
     }
 
     #[inline(always)]

@@ -13,6 +13,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// The caches of this many finished threads wait, whole and warm, for new threads.
 const MAX_PARKED: usize = 16;
 const BUCKETS: usize = 128;
+const CALLS_WITHOUT_CACHE: usize = 128;
 
 type Link = Option<&'static Cache>;
 
@@ -141,9 +142,18 @@ fn destroy(cache: &'static Cache) {
     unsafe { POOL.lock().give(NonNull::from(cache).cast(), size_of::<Cache>()) };
 }
 
-/// Gives this thread a cache, if there is memory for one.
+/// Among thousands of threads most hardly allocate, and a cache would double what each costs.
 #[cold]
-pub(super) fn attach() {
+pub(super) fn is_worth_a_cache() -> bool {
+    threads() < THREAD_SHARDS || tls::count() > CALLS_WITHOUT_CACHE || snapshot().samples()
+}
+
+/// Gives this thread a cache, if it has had none and there is memory for one.
+#[cold]
+pub fn attach() {
+    if !Cache::is_unborn() {
+        return;
+    }
     snapshot();
     let mut registry = REGISTRY.lock();
     let (key, Some(cache)) = (registry.key(), registry.cache_for_new_thread()) else { return };

@@ -61,7 +61,6 @@ pub const PATH_MAX: usize = libc::PATH_MAX as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Snapshot {
-    pub profile: Profile,
     pub hotcold: bool,
     pub c7_ultra: bool,
     pub larson_fix: bool,
@@ -85,7 +84,6 @@ impl Snapshot {
     const fn of(profile: Profile) -> Self {
         let (lean, debug) = (matches!(profile, Profile::Lean), matches!(profile, Profile::Debug));
         Self {
-            profile,
             hotcold: true,
             c7_ultra: true,
             larson_fix: debug,

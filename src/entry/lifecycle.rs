@@ -1,6 +1,6 @@
 //! The process's start, its forks and its exit. Allocation works without any of this having run.
 
-use crate::cache::{Cache, registry::REGISTRY};
+use crate::cache::registry::{self, REGISTRY};
 use crate::config::snapshot::{Report, snapshot};
 use crate::meta::pool::POOL;
 use crate::observe::{guard, profile, stats::Reading};
@@ -87,7 +87,7 @@ fn for_each_lock(mut visit: impl FnMut(&dyn Hold)) {
 #[cold]
 unsafe extern "C" fn before_fork() {
     // Now, so that no later handler makes this thread open a shard that is not held.
-    Cache::attach();
+    registry::attach();
     // SAFETY: `fork` takes the stdio list's lock after the handlers. A thread that holds it may be
     // waiting for one that is allocating, so it must come before ours. It is recursive.
     unsafe { _IO_list_lock() };

@@ -47,6 +47,8 @@ pub struct BinStats {
 pub struct Reading {
     bins: [BinStats; BINS],
     pub totals: Stats,
+    /// The number of huge blocks, and their bytes.
+    pub huge: (usize, usize),
 }
 
 impl Reading {
@@ -79,7 +81,11 @@ impl Reading {
         }
         let (resident, mapped) = (pages.resident + pool, pages.mapped + pool);
         let peak = usage::raise_peak(live + cached);
-        Self { bins, totals: Stats { live, cached, dirty: pages.dirty, resident, mapped, peak } }
+        Self {
+            bins,
+            huge: pages.huge,
+            totals: Stats { live, cached, dirty: pages.dirty, resident, mapped, peak },
+        }
     }
 
     pub fn bins(self) -> impl ExactSizeIterator<Item = BinStats> {

@@ -1,7 +1,7 @@
-//! One initial-exec TLS word.
+//! Two words of initial-exec TLS: the thread's cache, and a count of its calls without one.
 //!
 //! `thread_local!` in a shared library calls `__tls_get_addr`, which is slow and may call `free`.
-//! One word fits the static TLS that glibc keeps spare, so `dlopen` works.
+//! So little fits the static TLS that glibc keeps spare, so `dlopen` works.
 
 use core::arch::asm;
 
@@ -17,7 +17,7 @@ macro_rules! symbol {
     };
 }
 
-/// Defines the word. In every new thread it holds the address of the static `$initial`.
+/// Defines the words. In every new thread the first holds the address of the static `$initial`.
 macro_rules! define_word {
     ($initial:path) => {
         core::arch::global_asm!(
@@ -26,7 +26,7 @@ macro_rules! define_word {
             concat!(".globl ", $crate::os::tls::symbol!()),
             concat!(".hidden ", $crate::os::tls::symbol!()),
             concat!(".type ", $crate::os::tls::symbol!(), ",@object"),
-            concat!($crate::os::tls::symbol!(), ": .8byte {}"),
+            concat!($crate::os::tls::symbol!(), ": .8byte {}, 0"),
             ".popsection",
             sym $initial,
         );
@@ -66,6 +66,14 @@ pub fn get() -> usize {
         }
     }
     word
+}
+
+/// Adds one to the second word, and returns it.
+pub fn count() -> usize {
+    // SAFETY: as in `get`.
+    let count = unsafe { &mut *(address() as *mut usize).add(1) };
+    *count += 1;
+    *count
 }
 
 pub fn set(word: usize) {

@@ -49,7 +49,10 @@ pub struct Big {
 
 #[derive(Clone, Copy)]
 pub struct Footprint {
+    /// Bytes in large and huge blocks.
     pub big: usize,
+    /// The number of huge blocks, and their bytes.
+    pub huge: (usize, usize),
     pub dirty: usize,
     pub resident: usize,
     pub mapped: usize,
@@ -100,6 +103,7 @@ impl<O: Os> PageHeap<O> {
         let table = self.window.table_bytes();
         Footprint {
             big: self.big,
+            huge: self.mappings.census(),
             dirty: self.dirty(),
             resident: self.in_use() + self.dirty() + self.runs.metadata_bytes() + table,
             mapped: self.runs.mapped + self.mappings.mapped + table,
@@ -273,7 +277,7 @@ impl<O: Os> PageHeap<O> {
     }
 
     fn large_at(&self, start: usize) -> Option<Unit> {
-        self.runs.unit_at(start).map(|(unit, _)| unit)
+        self.runs.unit_at(start).filter(|&(_, free)| !free).map(|(unit, _)| unit)
     }
 
     fn mark(&self, unit: Unit, bin: Bin, published: bool) {

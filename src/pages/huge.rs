@@ -55,6 +55,11 @@ impl Mappings {
         }
     }
 
+    /// How many huge blocks are live, and their bytes.
+    pub fn census(&self) -> (usize, usize) {
+        self.live.iter().fold((0, 0), |(count, bytes), (_, len)| (count + 1, bytes + len))
+    }
+
     pub fn length(&self, start: usize) -> Option<usize> {
         self.live.get(start)
     }
@@ -201,6 +206,6 @@ impl Mappings {
             spans.iter().all(|span| os.page(span.start).and(os.page(span.end() - 1)).is_some())
         );
         assert_eq!(self.spares.iter().map(|spare| spare.len).sum::<usize>(), self.dirty);
-        self.live.iter().map(|(_, len)| len).sum()
+        self.census().1
     }
 }

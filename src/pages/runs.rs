@@ -139,13 +139,13 @@ impl Runs {
         self.segments.binary_search_by_key(&(address & !(SEGMENT - 1)), |segment| segment.start)
     }
 
-    /// The unit at `address` and whether it is free, if we have it mapped.
+    /// The unit at `address` and whether it is free, if it is ours.
     pub fn unit_at(&self, address: usize) -> Option<(Unit, bool)> {
         let segment = &self.segments[self.position(address).ok()?];
         // SAFETY: it is in that segment.
         let unit = unsafe { Unit::containing(address) };
-        (!segment.unmapped.contains(unit.index()))
-            .then(|| (unit, segment.free.contains(unit.index())))
+        let free = segment.free.contains(unit.index());
+        (free || !segment.unmapped.contains(unit.index())).then_some((unit, free))
     }
 
     /// A run of `units` at a multiple of `align` units. Each is at most half a segment.

@@ -5,7 +5,7 @@ pub mod shard;
 pub mod slab;
 
 use crate::config::bins::{BINS, Bin};
-use crate::os::lock::Lock;
+use crate::os::{lock::Lock, process::scramble, tls};
 use crate::pages::PAGES;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use shard::Shard;
@@ -27,6 +27,11 @@ static LENDERS: [AtomicU64; BINS] = [const { AtomicU64::new(0) }; BINS];
 /// Called before a thread first uses `shard`.
 pub fn open_shard(shard: usize) {
     HIGHEST.fetch_max(shard, Relaxed);
+}
+
+/// A shard for a thread that has none of its own.
+pub fn any_open_shard() -> usize {
+    scramble(tls::address()) % (HIGHEST.load(Relaxed) + 1)
 }
 
 /// Every shard that may hold something.

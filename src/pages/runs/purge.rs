@@ -57,7 +57,8 @@ impl Runs {
     /// Purges about `bytes`, and returns how many it did.
     pub fn purge(&mut self, os: &mut impl Os, bytes: usize, reach: Reach) -> usize {
         let mut purged = 0;
-        for segment in self.segments.iter_mut().rev() {
+        for index in (0..self.segments.len()).rev() {
+            let segment = &mut self.segments[index];
             if purged >= bytes {
                 break;
             }
@@ -71,6 +72,12 @@ impl Runs {
                 if unsafe { os.purge(segment.address(units.start), units.len() * UNIT) } {
                     purged += segment.mark_clean(&units);
                 }
+            }
+            // An empty segment would still swell core dumps and count against `RLIMIT_AS`.
+            if segment.free.all(&USABLE) && !segment.dirty.any(&USABLE) {
+                // SAFETY: with no run in use, all of the metadata may as well be zero.
+                unsafe { os.purge(segment.start, USABLE.start * UNIT) };
+                self.unmap(os, index, 1);
             }
         }
         self.dirty -= purged;
@@ -89,17 +96,22 @@ impl Runs {
     pub fn unmap_free(&mut self, os: &mut impl Os) {
         // Each hole costs a mapping. This allows at most 8192, an eighth of `vm.max_map_count`.
         let shortest = 1 + self.mapped / (512 * MIB);
-        for segment in self.segments.iter_mut().filter(|segment| segment.in_window) {
-            let spare = segment.free.without(&segment.unmapped);
-            for units in spare.stretches(&USABLE).filter(|units| units.len() >= shortest) {
-                segment.stop_huge_pages(os, &units);
-                // SAFETY: the units are free, and are mapped again before they are used.
-                if unsafe { os.unmap(segment.address(units.start), units.len() * UNIT) } {
-                    self.dirty -= segment.mark_clean(&units);
-                    self.mapped -= units.len() * UNIT;
-                    segment.unmapped.insert(&units);
-                    extents(&units).for_each(|index| segment.huge &= !(1 << index));
-                }
+        (0..self.segments.len()).for_each(|index| self.unmap(os, index, shortest));
+    }
+
+    /// Unmaps a segment's stretches of at least `shortest` free units.
+    fn unmap(&mut self, os: &mut impl Os, index: usize, shortest: usize) {
+        let segment = &mut self.segments[index];
+        let spare =
+            if segment.in_window { segment.free.without(&segment.unmapped) } else { Bits::EMPTY };
+        for units in spare.stretches(&USABLE).filter(|units| units.len() >= shortest) {
+            segment.stop_huge_pages(os, &units);
+            // SAFETY: the units are free, and are mapped again before they are used.
+            if unsafe { os.unmap(segment.address(units.start), units.len() * UNIT) } {
+                self.dirty -= segment.mark_clean(&units);
+                self.mapped -= units.len() * UNIT;
+                segment.unmapped.insert(&units);
+                extents(&units).for_each(|index| segment.huge &= !(1 << index));
             }
         }
     }
