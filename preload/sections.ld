@@ -1,5 +1,5 @@
 /* Keeps the fast paths together, and the cold helpers out of their way. */
 SECTIONS {
   .text.unlikely : { *(.text.unlikely .text.unlikely.*) }
-  .text.hot : ALIGN(64) { *(.text.hot .text.hot.*) }
+  .text.hot : ALIGN(4096) { *(.text.hot) *(.text.hot.*) }
 } INSERT BEFORE .text;

@@ -3,7 +3,7 @@
 //! Stacks start with no depth. One that keeps missing grows to a batch. Only one that misses in
 //! both directions grows further, because only then does depth save work.
 
-use super::{Cache, FreeArm, budget, registry};
+use super::{Cache, budget, registry};
 use crate::config::bins::{BINS, Bin};
 use crate::config::snapshot::{Purge, snapshot};
 use crate::os::memory::{KIB, MIB};
@@ -234,7 +234,7 @@ impl Cache {
 
     fn set_depth(&self, bin: Bin, depth: usize) -> Option<()> {
         let (capacity, pins) = self.totals_with(bin, depth);
-        self.stack(bin).set_depth(depth, self.free_arm == FreeArm::Counted)?;
+        self.stack(bin).set_depth(depth)?;
         self.history.capacity.set(capacity as u32);
         self.history.pins.set(pins as u32);
         Some(())

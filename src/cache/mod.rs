@@ -5,7 +5,7 @@ mod depth;
 pub mod registry;
 pub mod stack;
 
-use crate::config::bins::{BINS, Bin, TINY_MAX};
+use crate::config::bins::{BINS, Bin, MID_MAX, TINY_MAX};
 use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot};
 use crate::os::tls;
 use crate::slabs;
@@ -15,27 +15,14 @@ use stack::Stack;
 
 pub use depth::request_flush_everywhere;
 
-/// Where `malloc` goes when the size is not under `hot_limit`.
+/// Where `malloc` goes with a tiny size that is under neither limit.
 #[derive(Clone, Copy, PartialEq)]
-pub enum MallocArm {
+pub enum Arm {
     /// The cold path, which consults the snapshot.
     General,
-    /// The default: the size is not tiny.
-    Mid,
-    /// The header is OFF.
-    Bare,
     Unified,
-    /// The default, but the heap profiler counts the bytes.
+    /// The hot path, but the heap profiler counts the bytes.
     Sampled,
-}
-
-/// Where `free` goes when the stack looks full to it.
-#[derive(Clone, Copy, PartialEq)]
-pub enum FreeArm {
-    Split,
-    Monolithic,
-    /// `Split`, with the calls counted.
-    Counted,
 }
 
 /// The heap profiler's part of a thread.
@@ -54,8 +41,11 @@ pub struct Cache {
     stacks: [Stack; BINS],
     /// `malloc`'s hot path serves sizes below this: all tiny ones by default, and otherwise none.
     pub hot_limit: usize,
-    pub malloc_arm: MallocArm,
-    pub free_arm: FreeArm,
+    /// The same for the path of the OFF mode.
+    pub bare_limit: u32,
+    /// How many sizes above the tiny ones go straight to a stack: all mid ones, or none.
+    pub mid_span: u32,
+    pub arm: Arm,
     /// False for the two constant caches, which are always empty, always full and never written.
     attached: bool,
     shard: Cell<u8>,
@@ -83,8 +73,9 @@ impl Cache {
         Self {
             stacks: [const { Stack::closed() }; BINS],
             hot_limit: 0,
-            malloc_arm: MallocArm::General,
-            free_arm: FreeArm::Split,
+            bare_limit: 0,
+            mid_span: 0,
+            arm: Arm::General,
             attached: false,
             shard: Cell::new(0),
             sampler: Sampler {
@@ -100,20 +91,16 @@ impl Cache {
     /// Turns a blank cache into one that a thread can use.
     fn configure(&mut self, snapshot: &Snapshot) {
         self.attached = true;
-        self.malloc_arm = match (snapshot.header_path(), snapshot.header, snapshot.samples()) {
-            _ if snapshot.counts() => MallocArm::General,
-            (HeaderPath::Hot, HeaderMode::Full, false) => MallocArm::Mid,
-            (HeaderPath::Hot, HeaderMode::Full, true) => MallocArm::Sampled,
-            (HeaderPath::Hot, _, false) => MallocArm::Bare,
-            (HeaderPath::Unified, _, false) => MallocArm::Unified,
-            _ => MallocArm::General,
-        };
-        self.hot_limit = if self.malloc_arm == MallocArm::Mid { TINY_MAX + 1 } else { 0 };
-        self.free_arm = match (snapshot.hotcold, snapshot.counts()) {
-            (false, _) => FreeArm::Monolithic,
-            (true, false) => FreeArm::Split,
-            (true, true) => FreeArm::Counted,
-        };
+        let (path, full) = (snapshot.header_path(), snapshot.header == HeaderMode::Full);
+        match (path, snapshot.samples()) {
+            _ if snapshot.counts() => {}
+            (HeaderPath::Hot, false) if full => self.hot_limit = TINY_MAX + 1,
+            (HeaderPath::Hot, false) => self.bare_limit = TINY_MAX as u32 + 1,
+            (HeaderPath::Hot, true) if full => self.arm = Arm::Sampled,
+            (HeaderPath::Unified, false) => self.arm = Arm::Unified,
+            _ => {}
+        }
+        self.mid_span = if snapshot.samples() { 0 } else { (MID_MAX - TINY_MAX) as u32 };
         Bin::all().for_each(|bin| self.stacks[bin.index()].configure(bin, snapshot));
     }
 

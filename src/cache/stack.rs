@@ -9,15 +9,32 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-/// How the hot function checks a block of this bin before it takes it.
+/// How `free` deals with a block of this bin.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Check {
-    /// It takes none: the bin has no direct route.
-    Closed,
+pub enum Lane {
+    /// The bin has no direct route.
+    Cold,
+    // The hot function checks the block in this way, and takes it.
     FullHeader,
     LightHeader,
     NoHeader,
     LiveByte,
+    /// As `Lane::of` says, with the call counted.
+    Counted,
+    Monolithic,
+}
+
+impl Lane {
+    pub fn of(bin: Bin, snapshot: &Snapshot) -> Self {
+        match (snapshot.routes[bin.shape().class as usize], snapshot.header) {
+            _ if !snapshot.hotcold => Self::Monolithic,
+            _ if !bin.is_tiny() => Self::LiveByte,
+            (Route::Cached | Route::Validated, _) => Self::Cold,
+            (_, HeaderMode::Full) => Self::FullHeader,
+            (_, HeaderMode::Light) => Self::LightHeader,
+            (_, HeaderMode::Off) => Self::NoHeader,
+        }
+    }
 }
 
 /// All that the fast paths need for a bin, in half a cache line.
@@ -31,7 +48,7 @@ pub struct Stack {
     pub ruler: Ruler,
     depth: Cell<u16>,
     pub header: u8,
-    pub check: Check,
+    pub lane: Lane,
 }
 
 /// Proof that a stack has room for one more block.
@@ -60,7 +77,7 @@ impl Stack {
             ruler: Ruler::NOTHING,
             depth: Cell::new(0),
             header: 0,
-            check: Check::Closed,
+            lane: Lane::Cold,
         }
     }
 
@@ -68,13 +85,10 @@ impl Stack {
         let shape = bin.shape();
         self.ruler = shape.ruler;
         self.header = header::for_class(shape.class);
-        self.check = match (snapshot.routes[shape.class as usize], snapshot.header) {
-            _ if !snapshot.hotcold => Check::Closed,
-            _ if !bin.is_tiny() => Check::LiveByte,
-            (Route::Cached | Route::Validated, _) => Check::Closed,
-            (_, HeaderMode::Full) => Check::FullHeader,
-            (_, HeaderMode::Light) => Check::LightHeader,
-            (_, HeaderMode::Off) => Check::NoHeader,
+        self.lane = if snapshot.counts() && bin.is_tiny() {
+            Lane::Counted
+        } else {
+            Lane::of(bin, snapshot)
         };
     }
 
@@ -107,7 +121,7 @@ impl Stack {
         self.vacancy_below(self.depth.get().into())
     }
 
-    /// A vacancy, if this is a tiny bin on a direct route with the FULL header and no counting.
+    /// A vacancy, if the lane is `FullHeader`.
     #[inline(always)]
     pub fn hot_vacancy(&self) -> Option<Vacancy<'_>> {
         self.vacancy_below(self.hot_depth.get())
@@ -136,7 +150,7 @@ impl Stack {
     }
 
     /// Changes the depth to one that holds the present blocks. Fails if there is no memory.
-    pub(super) fn set_depth(&self, depth: usize, counting: bool) -> Option<()> {
+    pub(super) fn set_depth(&self, depth: usize) -> Option<()> {
         let bytes =
             |depth: usize| if depth == 0 { 0 } else { chunk_size(depth * size_of::<usize>()) };
         assert!(self.len() <= depth);
@@ -153,8 +167,7 @@ impl Stack {
             }
         }
         self.depth.set(depth as u16);
-        let hot = self.check == Check::FullHeader && !counting;
-        self.hot_depth.set(if hot { depth as u32 } else { 0 });
+        self.hot_depth.set(if self.lane == Lane::FullHeader { depth as u32 } else { 0 });
         Some(())
     }
 }

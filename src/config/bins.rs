@@ -39,7 +39,13 @@ impl Bin {
     /// The smallest tiny bin that has room for `size` bytes and a header. `size` is below 1056.
     #[inline(always)]
     pub fn tiny(size: usize) -> Self {
-        TINY_BY_SIZE[size / 16]
+        TINY_BY_SIZE[size / 16 + 1]
+    }
+
+    /// The smallest tiny bin that has room for `size` bytes and no header.
+    #[inline(always)]
+    pub fn bare(size: usize) -> Self {
+        TINY_BY_SIZE[size.wrapping_add(15) / 16]
     }
 
     /// The bin for `size` in `TINY_MAX + 1..=MID_MAX`.
@@ -102,7 +108,7 @@ impl Bin {
 #[inline(always)]
 const fn quarter_step(size: usize) -> usize {
     let last = size - 1;
-    let log = (last | 512).ilog2() as usize;
+    let log = last.ilog2() as usize;
     4 * log + (last >> (log - 2)) - 43
 }
 
@@ -220,11 +226,12 @@ static SHAPES: [Shape; BINS] = {
     shapes
 };
 
-static TINY_BY_SIZE: [Bin; 66] = {
-    let mut table = [Bin::NONE; 66];
+/// By the sixteens of bytes that a slot must have.
+static TINY_BY_SIZE: [Bin; 67] = {
+    let mut table = [Bin::NONE; 67];
     let (mut index, mut step) = (0, 0);
     while index < table.len() {
-        if tiny_size(step) <= 16 * index {
+        if tiny_size(step) < 16 * index {
             step += 1;
         }
         table[index] = Bin((TINY + step) as u8);

@@ -147,6 +147,12 @@ pub fn snapshot() -> &'static Snapshot {
     CURRENT.get().unwrap_or_else(read_once)
 }
 
+/// The snapshot if it has been read, for paths that can do without a stack frame.
+#[inline(always)]
+pub fn try_snapshot() -> Option<&'static Snapshot> {
+    CURRENT.get()
+}
+
 #[cold]
 fn read_once() -> &'static Snapshot {
     static READING: Lock<()> = Lock::new(());

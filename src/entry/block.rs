@@ -1,7 +1,7 @@
 //! From an address that the program passed in to the live block that it names, or the fault.
 
 use super::general::class_of;
-use crate::cache::stack::{Check, Stack};
+use crate::cache::stack::{Lane, Stack};
 use crate::config::bins::{Bin, UNIT};
 use crate::config::header::{self, RETIRED};
 use crate::config::misuse::Fault;
@@ -40,14 +40,14 @@ pub unsafe fn has_header(stack: &Stack, address: usize) -> bool {
 /// # Safety
 /// The window has `address` in the stack's bin.
 #[inline(always)]
-pub unsafe fn passes(stack: &Stack, address: usize) -> bool {
-    // SAFETY: the check says which kind of bin it is.
+pub unsafe fn passes(stack: &Stack, lane: Lane, address: usize) -> bool {
+    // SAFETY: the lane says which kind of bin it is.
     unsafe {
-        match stack.check {
-            Check::FullHeader | Check::LightHeader => has_header(stack, address),
-            Check::LiveByte => LiveByte::of(address).is_live(),
-            Check::NoHeader => true,
-            Check::Closed => false,
+        match lane {
+            Lane::FullHeader | Lane::LightHeader => has_header(stack, address),
+            Lane::LiveByte => LiveByte::of(address).is_live(),
+            Lane::NoHeader => true,
+            Lane::Cold | Lane::Counted | Lane::Monolithic => false,
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use super::block::{self, Block};
 use super::general::class_of;
-use crate::cache::stack::{Check, Stack};
-use crate::cache::{Cache, FreeArm};
+use crate::cache::Cache;
+use crate::cache::stack::{Lane, Stack};
 use crate::config::bins::Bin;
-use crate::config::header::{self, C7, HEADER_CLASS_MASK, RETIRED};
+use crate::config::header::{self, C7, RETIRED};
 use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::{HeaderMode, Route, Snapshot, snapshot};
 use crate::observe::counters::{FreePath, count_free};
@@ -13,13 +13,21 @@ use crate::observe::{guard, profile};
 use crate::pages::{PAGES, WINDOW, usage};
 use crate::slabs::{self, SAMPLED, live::LiveByte, slab::Slab};
 
-/// HOTCOLD's hot function. ULTRA and the direct route share its instructions: a class whose route
-/// is off has a stack that looks full.
-///
 /// # Safety
 /// `pointer` is null or a live block that the caller gives up. Most other values abort.
 #[inline(always)]
 pub unsafe fn free(pointer: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe { free_or(pointer, |address, stack| free_diverted(address, stack)) }
+}
+
+/// HOTCOLD's hot function. ULTRA and the direct route share its instructions: a class whose route
+/// is off has a stack that looks full, and is left to `otherwise`.
+///
+/// # Safety
+/// As for `free`.
+#[inline(always)]
+pub unsafe fn free_or(pointer: *mut u8, otherwise: impl FnOnce(usize, &Stack)) {
     let address = pointer as usize;
     // SAFETY: the window gives the address's bin, and the block is checked before it is taken.
     unsafe {
@@ -28,12 +36,8 @@ pub unsafe fn free(pointer: *mut u8) {
                 free_cold(address)
             };
         };
-        let cache = Cache::current();
-        let stack = cache.stack(bin);
-        let Some(vacancy) = stack.hot_vacancy() else {
-            core::hint::cold_path();
-            return free_diverted(address, cache, stack);
-        };
+        let stack = Cache::current().stack(bin);
+        let Some(vacancy) = stack.hot_vacancy() else { return otherwise(address, stack) };
         if !block::has_header(stack, address) {
             return free_cold(address);
         }
@@ -42,36 +46,53 @@ pub unsafe fn free(pointer: *mut u8) {
     }
 }
 
-/// The rest of the hot function: mid blocks, the other header modes, and the way to the other arms.
-#[inline(never)]
-#[unsafe(link_section = ".text.hot")]
-unsafe extern "C" fn free_diverted(address: usize, cache: &Cache, stack: &Stack) {
-    // SAFETY: as for `free`.
-    unsafe {
-        match cache.free_arm {
-            FreeArm::Split if push_checked(stack, address) => {}
-            FreeArm::Split => free_cold(address),
-            FreeArm::Monolithic => free_monolithic(address),
-            FreeArm::Counted => free_counted(address, stack),
-        }
-    }
-}
-
-/// Takes a block by its direct route, if it has one, passes the check, and there is room.
+/// The rest of the hot function: the OFF mode, mid blocks, and the way to the other arms.
 ///
 /// # Safety
 /// As for `free`, and the window has `address` in the stack's bin.
 #[inline(always)]
-unsafe fn push_checked(stack: &Stack, address: usize) -> bool {
+pub unsafe fn free_diverted(address: usize, stack: &Stack) {
+    core::hint::cold_path();
+    // SAFETY: the caller's promise.
+    unsafe {
+        match stack.lane {
+            Lane::NoHeader => push_or_cold(address, stack, Lane::NoHeader),
+            Lane::LiveByte => push_or_cold(address, stack, Lane::LiveByte),
+            _ => free_by_lane(address, stack),
+        }
+    }
+}
+
+/// Out of line, or all the lanes would share one slow jump table.
+#[inline(never)]
+#[unsafe(link_section = ".text.hot.arms")]
+unsafe extern "C" fn free_by_lane(address: usize, stack: &Stack) {
+    // SAFETY: as for `free_diverted`.
+    unsafe {
+        match stack.lane {
+            Lane::Monolithic => free_monolithic(address),
+            Lane::LightHeader => push_or_cold(address, stack, Lane::LightHeader),
+            Lane::Counted => free_counted(address, stack),
+            _ => free_cold(address),
+        }
+    }
+}
+
+/// Takes a block by its direct route if it passes the lane's check and there is room.
+///
+/// # Safety
+/// As for `free_diverted`, and `lane` is the bin's.
+#[inline(always)]
+unsafe fn push(address: usize, stack: &Stack, lane: Lane) -> bool {
     let Some(vacancy) = stack.vacancy() else { return false };
     // SAFETY: the caller's promise; the block is checked before it is taken.
     unsafe {
-        if !block::passes(stack, address) {
+        if !block::passes(stack, lane, address) {
             return false;
         }
-        match stack.check {
-            Check::FullHeader => header::write(address, RETIRED),
-            Check::LiveByte => LiveByte::of(address).set_freed(),
+        match lane {
+            Lane::FullHeader => header::write(address, RETIRED),
+            Lane::LiveByte => LiveByte::of(address).set_freed(),
             _ => {}
         }
         vacancy.fill(address);
@@ -79,17 +100,32 @@ unsafe fn push_checked(stack: &Stack, address: usize) -> bool {
     true
 }
 
+/// # Safety
+/// As for `push`.
+#[inline(always)]
+unsafe fn push_or_cold(address: usize, stack: &Stack, lane: Lane) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !push(address, stack, lane) {
+            free_cold(address);
+        }
+    }
+}
+
 /// The hot function under `HAKMEM_STATS`: the same decisions, counted.
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn free_counted(address: usize, stack: &Stack) {
-    // SAFETY: as for `free`.
+    let bin = WINDOW.bin(address).unwrap_or(Bin::NONE);
+    let (lane, class) = (Lane::of(bin, snapshot()), bin.shape().class);
+    // SAFETY: as for `free_diverted`.
     unsafe {
-        if !push_checked(stack, address) {
-            free_cold(address);
-        } else if stack.check != Check::LiveByte {
-            let class = stack.header & HEADER_CLASS_MASK;
+        if lane == Lane::Monolithic {
+            free_monolithic(address);
+        } else if push(address, stack, lane) {
             count_free(class, if class == C7 { FreePath::Ultra } else { FreePath::Direct });
+        } else {
+            free_cold(address);
         }
     }
 }
@@ -104,6 +140,7 @@ unsafe extern "C" fn free_cold(address: usize) {
 
 /// The other arm of HOTCOLD: snapshot and route are consulted on every call.
 #[inline(never)]
+#[unsafe(link_section = ".text.hot.arms")]
 unsafe extern "C" fn free_monolithic(address: usize) {
     // SAFETY: as for `free`.
     unsafe { free_routed(address, FreePath::Monolithic) }

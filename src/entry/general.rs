@@ -29,7 +29,7 @@ fn overhead(snapshot: &Snapshot) -> usize {
 
 #[inline(always)]
 pub fn tiny_bin(snapshot: &Snapshot, size: usize) -> Bin {
-    Bin::tiny((size + overhead(snapshot)).saturating_sub(1))
+    Bin::bare(size + overhead(snapshot))
 }
 
 /// The class of a tiny block. The guard may need a slot of the next class for it.
@@ -43,7 +43,7 @@ pub fn class_of(snapshot: &Snapshot, bin: Bin, size: usize) -> u8 {
 /// # Safety
 /// `block` is a free block of `bin`, taken for a request of `size` bytes.
 #[inline(always)]
-pub unsafe fn write_header(snapshot: &Snapshot, block: usize, bin: Bin, size: usize) {
+pub unsafe fn write_header(snapshot: &Snapshot, block: usize, bin: Bin, size: usize) -> *mut u8 {
     let value = header::for_class(class_of(snapshot, bin, size));
     // SAFETY: the caller's promise.
     unsafe {
@@ -52,10 +52,18 @@ pub unsafe fn write_header(snapshot: &Snapshot, block: usize, bin: Bin, size: us
             HeaderMode::Light if header::read(block) == value => {}
             _ => header::write(block, value),
         }
-        if snapshot.guard {
-            guard::Slot::of(block, bin).arm(size);
-        }
+        if snapshot.guard { arm_guard(block, bin, size) } else { block as *mut u8 }
     }
+}
+
+/// # Safety
+/// As for `write_header`.
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn arm_guard(block: usize, bin: Bin, size: usize) -> *mut u8 {
+    // SAFETY: the caller's promise.
+    unsafe { guard::Slot::of(block, bin) }.arm(size);
+    block as *mut u8
 }
 
 /// HOTFULL's cold helper, for LIGHT and the guard.
@@ -64,7 +72,7 @@ pub unsafe fn write_header(snapshot: &Snapshot, block: usize, bin: Bin, size: us
 /// As for `write_header`.
 #[cold]
 #[inline(never)]
-unsafe fn write_header_slow(snapshot: &Snapshot, block: usize, bin: Bin, size: usize) {
+unsafe fn write_header_slow(snapshot: &Snapshot, block: usize, bin: Bin, size: usize) -> *mut u8 {
     // SAFETY: the caller's promise.
     unsafe { write_header(snapshot, block, bin, size) }
 }
@@ -112,7 +120,7 @@ fn attempt(request: Request, cache: &Cache, snapshot: &Snapshot, sampled: bool) 
             match path {
                 HeaderPath::Slow => write_header_slow(snapshot, block, bin, size),
                 HeaderPath::Hot | HeaderPath::Unified => write_header(snapshot, block, bin, size),
-            }
+            };
             if snapshot.counts() {
                 counters::count_header(class_of(snapshot, bin, size), path);
             }

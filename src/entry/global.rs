@@ -1,6 +1,8 @@
 //! The Rust interface.
 
-use super::{free::free, malloc, realloc::reallocate};
+use super::{free, malloc, realloc::reallocate};
+use crate::cache::{Cache, stack::Stack};
+use crate::config::bins::MIN_ALIGN;
 use core::alloc::{GlobalAlloc, Layout};
 
 /// The allocator, for `#[global_allocator]`.
@@ -17,11 +19,29 @@ use core::alloc::{GlobalAlloc, Layout};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hakmem;
 
+// Only the default fast paths are inlined into the program; these two hold the rest.
+
+#[inline(never)]
+extern "C" fn allocate_diverted(size: usize, cache: &Cache) -> *mut u8 {
+    malloc::allocate_diverted(cache, size)
+}
+
+#[inline(never)]
+unsafe extern "C" fn free_diverted(address: usize, stack: &Stack) {
+    // SAFETY: `free_or` passes the address's stack.
+    unsafe { free::free_diverted(address, stack) }
+}
+
 // SAFETY: blocks are distinct, of at least the size and alignment asked for, and nothing unwinds.
 unsafe impl GlobalAlloc for Hakmem {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        malloc::allocate_aligned(layout.size(), layout.align())
+        match layout.size() {
+            size if layout.align() > MIN_ALIGN => {
+                malloc::allocate_over_aligned(size, layout.align())
+            }
+            size => malloc::allocate_or(size, |cache| allocate_diverted(size, cache)),
+        }
     }
 
     #[inline]
@@ -32,7 +52,7 @@ unsafe impl GlobalAlloc for Hakmem {
     #[inline]
     unsafe fn dealloc(&self, pointer: *mut u8, _: Layout) {
         // SAFETY: the trait's contract.
-        unsafe { free(pointer) }
+        unsafe { free::free_or(pointer, |address, stack| free_diverted(address, stack)) }
     }
 
     #[inline]

@@ -1,82 +1,102 @@
 //! `malloc` and its relatives, as far as they finish in the thread's cache.
 
 use super::general::{self, Request};
-use crate::cache::{Cache, MallocArm};
+use crate::cache::{Arm, Cache};
 use crate::config::bins::{Bin, MID_MAX, MIN_ALIGN, TINY_MAX};
 use crate::config::header;
-use crate::config::snapshot::snapshot;
+use crate::config::snapshot::try_snapshot;
 use crate::observe::profile;
 use crate::slabs::live::LiveByte;
+use core::hint::{assert_unchecked, cold_path};
 
 /// A block of at least `size` bytes, or null with `errno` set.
 #[inline(always)]
 pub fn allocate(size: usize) -> *mut u8 {
-    allocate_or(size, allocate_diverted)
+    allocate_or(size, |cache| allocate_diverted(cache, size))
 }
 
 /// The hot path of `allocate`, which leaves all else to `otherwise`.
 #[inline(always)]
-pub fn allocate_or(size: usize, otherwise: extern "C" fn(usize) -> *mut u8) -> *mut u8 {
+pub fn allocate_or(size: usize, otherwise: impl FnOnce(&Cache) -> *mut u8) -> *mut u8 {
     let cache = Cache::current();
     if size < cache.hot_limit {
         // SAFETY: the limit is at most one more than this.
-        unsafe { core::hint::assert_unchecked(size <= TINY_MAX) };
+        unsafe { assert_unchecked(size <= TINY_MAX) };
         if let Some(block) = pop_with_header(cache, Bin::tiny(size)) {
             return block as *mut u8;
         }
     }
-    core::hint::cold_path();
-    otherwise(size)
-}
-
-// The functions that the hot paths lead to are `extern "C"` so that they cannot unwind, and a jump
-// can reach them.
-
-/// Mid blocks, the OFF mode, and the way to the other arms.
-#[inline(never)]
-#[unsafe(link_section = ".text.hot")]
-extern "C" fn allocate_diverted(size: usize) -> *mut u8 {
-    let cache = Cache::current();
-    let block = match (cache.malloc_arm, size) {
-        (MallocArm::Bare, ..=TINY_MAX) => cache.stack(Bin::tiny(size.saturating_sub(1))).pop(),
-        (MallocArm::Unified, ..=TINY_MAX) => return allocate_unified(size, cache),
-        (MallocArm::Sampled, ..=TINY_MAX) if profile::can_skip(&cache.sampler, size) => {
-            pop_with_header(cache, Bin::tiny(size))
-                .inspect(|_| profile::count(&cache.sampler, size))
-        }
-        (_, ..=TINY_MAX) | (MallocArm::General | MallocArm::Sampled, _) => None,
-        (_, ..=MID_MAX) => pop_mid(cache, Bin::mid(size)),
-        _ => None,
-    };
-    match block {
-        Some(block) => block as *mut u8,
-        None => allocate_cold(size),
-    }
+    otherwise(cache)
 }
 
 /// HOTFULL: the header is stored with no look at the mode or the guard.
 #[inline(always)]
 fn pop_with_header(cache: &Cache, bin: Bin) -> Option<usize> {
     let stack = cache.stack(bin);
+    let block = stack.pop()?;
     // SAFETY: the block is tiny and ours, and callers come here only in the FULL mode.
-    stack.pop().inspect(|&block| unsafe { header::write(block, stack.header) })
+    unsafe { header::write(block, stack.header) };
+    Some(block)
 }
 
 #[inline(always)]
 fn pop_mid(cache: &Cache, bin: Bin) -> Option<usize> {
+    let block = cache.stack(bin).pop()?;
     // SAFETY: the block is a mid one.
-    cache.stack(bin).pop().inspect(|&block| unsafe { LiveByte::of(block) }.set_live())
+    unsafe { LiveByte::of(block) }.set_live();
+    Some(block)
 }
+
+/// The OFF mode, mid blocks, and the way to the other arms.
+#[inline(always)]
+pub fn allocate_diverted(cache: &Cache, size: usize) -> *mut u8 {
+    cold_path();
+    if size < cache.bare_limit as usize {
+        // SAFETY: the limit is at most one more than this.
+        unsafe { assert_unchecked(size <= TINY_MAX) };
+        if let Some(block) = cache.stack(Bin::bare(size)).pop() {
+            return block as *mut u8;
+        }
+    } else if size.wrapping_sub(TINY_MAX + 1) < cache.mid_span as usize {
+        // SAFETY: the span is at most that of the mid sizes.
+        unsafe { assert_unchecked(size > TINY_MAX && size <= MID_MAX) };
+        if let Some(block) = pop_mid(cache, Bin::mid(size)) {
+            return block as *mut u8;
+        }
+    } else if cache.arm == Arm::Unified {
+        return allocate_unified(size, cache);
+    } else if cache.arm == Arm::Sampled {
+        return allocate_sampled(size, cache);
+    }
+    allocate_cold(size)
+}
+
+// The functions that the hot paths lead to are `extern "C"` so that they cannot unwind, and a jump
+// can reach them.
 
 /// The other arm of HOTFULL: mode and guard are decided on every call.
 #[inline(never)]
+#[unsafe(link_section = ".text.hot.arms")]
 extern "C" fn allocate_unified(size: usize, cache: &Cache) -> *mut u8 {
-    let snapshot = snapshot();
+    let Some(snapshot) = try_snapshot().filter(|_| size <= TINY_MAX) else {
+        return allocate_cold(size);
+    };
     let bin = general::tiny_bin(snapshot, size);
     let Some(block) = cache.stack(bin).pop() else { return allocate_cold(size) };
     // SAFETY: the block is tiny and ours.
-    unsafe { general::write_header(snapshot, block, bin, size) };
-    block as *mut u8
+    unsafe { general::write_header(snapshot, block, bin, size) }
+}
+
+#[inline(never)]
+extern "C" fn allocate_sampled(size: usize, cache: &Cache) -> *mut u8 {
+    if size <= TINY_MAX
+        && profile::can_skip(&cache.sampler, size)
+        && let Some(block) = pop_with_header(cache, Bin::tiny(size))
+    {
+        profile::count(&cache.sampler, size);
+        return block as *mut u8;
+    }
+    allocate_cold(size)
 }
 
 #[cold]
@@ -88,17 +108,19 @@ extern "C" fn allocate_cold(size: usize) -> *mut u8 {
 /// Like `allocate`, at a multiple of `align`, which is a power of two.
 #[inline(always)]
 pub fn allocate_aligned(size: usize, align: usize) -> *mut u8 {
-    if align <= MIN_ALIGN {
-        return allocate(size);
-    }
+    if align <= MIN_ALIGN { allocate(size) } else { allocate_over_aligned(size, align) }
+}
+
+#[inline(never)]
+pub extern "C" fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
     let cache = Cache::current();
-    let bare = cache.malloc_arm == MallocArm::Bare;
+    let bare = cache.bare_limit != 0;
     let cached = || match Bin::aligned(size, usize::from(!bare), align)? {
         bin if !bin.is_tiny() => pop_mid(cache, bin),
         bin if bare => cache.stack(bin).pop(),
         bin => pop_with_header(cache, bin),
     };
-    match (bare || cache.malloc_arm == MallocArm::Mid).then(cached).flatten() {
+    match (bare || cache.hot_limit != 0).then(cached).flatten() {
         Some(block) => block as *mut u8,
         None => general::allocate(Request { size, align, zeroed: false }),
     }
@@ -108,16 +130,19 @@ pub fn allocate_aligned(size: usize, align: usize) -> *mut u8 {
 #[inline(always)]
 pub fn allocate_zeroed(size: usize, align: usize) -> *mut u8 {
     let cache = Cache::current();
-    let bare = cache.malloc_arm == MallocArm::Bare;
-    if size <= TINY_MAX && align <= MIN_ALIGN && (bare || cache.malloc_arm == MallocArm::Mid) {
-        let bin = Bin::tiny(size.saturating_sub(usize::from(bare)));
-        if let Some(block) = if bare { cache.stack(bin).pop() } else { pop_with_header(cache, bin) }
+    // SAFETY: callers pass a new block and its usable size.
+    let clear =
+        |block: usize, len: u32| unsafe { libc::memset(block as _, 0, len as usize) }.cast();
+    if size <= TINY_MAX && align <= MIN_ALIGN {
+        if cache.hot_limit != 0
+            && let Some(block) = pop_with_header(cache, Bin::tiny(size))
         {
-            // SAFETY: that is the block's usable size.
-            return unsafe {
-                libc::memset(block as _, 0, bin.shape().size as usize - usize::from(!bare))
-            }
-            .cast();
+            return clear(block, Bin::tiny(size).shape().size - 1);
+        }
+        if cache.bare_limit != 0
+            && let Some(block) = cache.stack(Bin::bare(size)).pop()
+        {
+            return clear(block, Bin::bare(size).shape().size);
         }
     }
     general::allocate(Request { size, align, zeroed: true })

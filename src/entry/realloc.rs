@@ -3,7 +3,7 @@
 use super::block::{self, Block};
 use super::general::MAX_REQUEST;
 use super::{free::free, malloc::allocate_aligned};
-use crate::cache::{Cache, stack::Check};
+use crate::cache::{Cache, stack::Lane};
 use crate::config::bins::{MID_MAX, UNIT};
 use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::snapshot;
@@ -16,9 +16,9 @@ use crate::pages::{PAGES, WINDOW, usage};
 fn direct_usable_size(address: usize) -> Option<usize> {
     let bin = WINDOW.bin(address)?;
     let stack = Cache::current().stack(bin);
-    let header = usize::from(matches!(stack.check, Check::FullHeader | Check::LightHeader));
+    let header = usize::from(matches!(stack.lane, Lane::FullHeader | Lane::LightHeader));
     // SAFETY: the window has the address in that bin.
-    unsafe { block::passes(stack, address) }.then(|| bin.shape().size as usize - header)
+    unsafe { block::passes(stack, stack.lane, address) }.then(|| bin.shape().size as usize - header)
 }
 
 #[inline(always)]
