@@ -4,10 +4,17 @@
 //! the rate. A block stands for one rate's worth of bytes for each point in it, which makes the
 //! sums unbiased. A block bigger than the rate is always recorded, and stands for itself.
 
+mod elf;
 mod file;
+mod mapped;
+mod maps;
+mod pprof;
+mod protobuf;
+mod signal;
+mod symbols;
 
 use crate::cache::{Cache, Sampler};
-use crate::config::snapshot::snapshot;
+use crate::config::{bins::TINY_MAX, snapshot::snapshot};
 use crate::meta::{array::Array, map::Map};
 use crate::os::glibc::keeping_errno;
 use crate::os::{lock::Lock, process::layout_entropy, process::scramble, tls};
@@ -20,13 +27,18 @@ const MAX_FRAMES: usize = 64;
 
 #[derive(Clone, Copy, Default)]
 struct Amount {
-    blocks: usize,
+    /// In thousandths, because a sample seldom stands for a whole number of blocks.
+    milliblocks: usize,
     bytes: usize,
 }
 
 impl Amount {
     fn plus(self, other: Self) -> Self {
-        Self { blocks: self.blocks + other.blocks, bytes: self.bytes + other.bytes }
+        Self { milliblocks: self.milliblocks + other.milliblocks, bytes: self.bytes + other.bytes }
+    }
+
+    fn blocks(self) -> usize {
+        (self.milliblocks + 500) / 1000
     }
 }
 
@@ -40,7 +52,7 @@ pub struct Sample {
 /// A call stack, and what it has allocated.
 #[derive(Clone, Copy)]
 struct Site {
-    /// Where its return addresses are in `Profile::frames`.
+    /// Where the addresses of its calls are in `Profile::frames`.
     frames: (usize, usize),
     live: Amount,
     total: Amount,
@@ -63,21 +75,12 @@ pub static PROFILE: Lock<Profile> = Lock::new(Profile {
 });
 
 static STARTED: AtomicBool = AtomicBool::new(false);
-static DUMP_WANTED: AtomicBool = AtomicBool::new(false);
 
 /// Starts sampling. Before the constructors run, the loader is in no state for `backtrace`.
 pub fn start() {
-    extern "C" fn on_signal(_: c_int) {
-        DUMP_WANTED.store(true, Relaxed);
-    }
+    file::claim_name();
     if snapshot().dump_signal != 0 {
-        // SAFETY: a zeroed `sigaction` is valid, and the handler only stores to an atomic.
-        unsafe {
-            let mut action: libc::sigaction = core::mem::zeroed();
-            action.sa_sigaction = on_signal as *const () as usize;
-            action.sa_flags = libc::SA_RESTART;
-            libc::sigaction(snapshot().dump_signal, &action, core::ptr::null_mut());
-        }
+        signal::install(snapshot().dump_signal);
     }
     STARTED.store(true, Relaxed);
 }
@@ -85,7 +88,7 @@ pub fn start() {
 /// Whether an allocation of `size` bytes needs nothing from the profiler but `count`.
 #[inline(always)]
 pub fn can_skip(sampler: &Sampler, size: usize) -> bool {
-    size < sampler.countdown.get() && !DUMP_WANTED.load(Relaxed)
+    size < sampler.countdown.get() && !signal::is_pending()
 }
 
 #[inline(always)]
@@ -100,16 +103,32 @@ fn draw(sampler: &Sampler, bound: usize) -> usize {
     ((bits as u128 * bound as u128) >> 64) as usize
 }
 
+/// The bytes between two sample points: from half the rate to one and a half times it.
+fn interval(sampler: &Sampler, rate: usize) -> usize {
+    rate.div_ceil(2) + draw(sampler, rate)
+}
+
+/// The bytes to the first point, as if the thread began at a random place in an endless stream.
+/// Any other start would bias the figures of short-lived threads.
+fn first_interval(sampler: &Sampler, rate: usize) -> usize {
+    loop {
+        let bytes = 1 + draw(sampler, 2 * rate);
+        if bytes <= interval(sampler, rate) {
+            return bytes;
+        }
+    }
+}
+
 /// The return addresses of this call. glibc may load its unwinder here, and allocate.
 #[inline(always)]
-fn backtrace<'a>(sampler: &Sampler, frames: &'a mut [usize]) -> &'a [usize] {
+fn backtrace<'a>(sampler: &Sampler, frames: &'a mut [usize]) -> &'a mut [usize] {
     sampler.busy.set(true);
     // SAFETY: the buffer has that many pointer-sized entries.
     let len = keeping_errno(|| unsafe {
         libc::backtrace(frames.as_mut_ptr().cast(), frames.len() as c_int)
     });
     sampler.busy.set(false);
-    &frames[..len as usize]
+    &mut frames[..len as usize]
 }
 
 /// Counts an allocation. If it is to be sampled, returns the bytes that it stands for.
@@ -121,19 +140,21 @@ pub fn weigh(cache: &Cache, size: usize) -> Option<usize> {
     }
     if sampler.random.get() == 0 {
         sampler.random.set(scramble(layout_entropy() ^ tls::address()) as u32 | 1);
-        sampler.countdown.set(1 + draw(sampler, rate));
+        sampler.countdown.set(first_interval(sampler, rate));
         // Loads the unwinder now. A later first sample could fall in the middle of a `dlopen`.
         backtrace(sampler, &mut [0]);
     }
-    if DUMP_WANTED.load(Relaxed) && DUMP_WANTED.swap(false, Relaxed) {
+    if signal::take() {
         dump_or_complain();
     }
-    if size >= rate {
+    // A tiny block that is smaller than the longest interval may be skipped without coming here,
+    // so it cannot be one of those that are always recorded.
+    if size >= if size > TINY_MAX { rate } else { 2 * rate } {
         return Some(size);
     }
     let mut weight = 0;
     while size >= sampler.countdown.get() {
-        sampler.countdown.update(|bytes| bytes + rate.div_ceil(2) + draw(sampler, rate));
+        sampler.countdown.update(|bytes| bytes + interval(sampler, rate));
         weight += rate;
     }
     count(sampler, size);
@@ -146,8 +167,10 @@ pub fn weigh(cache: &Cache, size: usize) -> Option<usize> {
 pub fn record(cache: &Cache, block: usize, size: usize, weight: usize) {
     let mut frames = [0; MAX_FRAMES];
     // The first frame is this function.
-    let frames = backtrace(&cache.sampler, &mut frames).get(1..).unwrap_or_default();
-    let amount = Amount { blocks: (weight + size / 2) / size.max(1), bytes: weight };
+    let frames = backtrace(&cache.sampler, &mut frames).get_mut(1..).unwrap_or_default();
+    // A return address can be past the end of the function that holds the call.
+    frames.iter_mut().for_each(|frame| *frame = frame.saturating_sub(1).max(1));
+    let amount = Amount { milliblocks: weight.saturating_mul(1000) / size.max(1), bytes: weight };
     PROFILE.lock().add(block, frames, amount);
 }
 
@@ -157,7 +180,7 @@ pub fn forget(block: usize) -> Option<Sample> {
     let mut profile = PROFILE.lock();
     let sample = profile.samples.remove(block)?;
     let live = &mut profile.sites[sample.site].live;
-    live.blocks -= sample.amount.blocks;
+    live.milliblocks -= sample.amount.milliblocks;
     live.bytes -= sample.amount.bytes;
     Some(sample)
 }

@@ -1,86 +1,72 @@
-//! Writing the profile in the text format of gperftools, which `pprof` reads.
+//! The profile's file: its name, and writing it.
 
-use super::{Amount, PROFILE, Profile};
+use super::{PROFILE, mapped::leave_mark, maps::Maps, pprof};
 use crate::config::snapshot::{PATH_MAX, snapshot};
 use crate::os::process;
 use crate::os::text::{Bytes, File, say};
 use core::ffi::{CStr, c_int};
 use core::fmt::{Display, Write, from_fn};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-fn amounts(live: Amount, total: Amount) -> impl Display {
-    from_fn(move |out| {
-        write!(out, "{}: {} [{}: {}] @", live.blocks, live.bytes, total.blocks, total.bytes)
+/// Which of the process's copies of hakmem this is, from 1. A preloaded library and each Rust
+/// binary or library that holds the crate have heaps, and so profiles, of their own.
+static COPY: AtomicUsize = AtomicUsize::new(1);
+
+/// Copies share no symbol, so each leaves a mark in the mappings and counts those that are there.
+/// Constructors run one at a time.
+pub fn claim_name() {
+    const MARK: &CStr = c"hakmem-heap-profile";
+    let is_mark = |path: &[u8]| {
+        path.strip_prefix(b"/memfd:").is_some_and(|name| name.starts_with(MARK.to_bytes()))
+    };
+    COPY.store(1 + Maps::read().iter().filter(|mapping| is_mark(mapping.path)).count(), Relaxed);
+    leave_mark(MARK);
+}
+
+/// `.PID` for the first copy, and `.PID.2` and so on for the others.
+fn suffix() -> impl Display {
+    from_fn(|out| match COPY.load(Relaxed) {
+        1 => write!(out, ".{}", process::id()),
+        copy => write!(out, ".{}.{copy}", process::id()),
     })
 }
 
-impl Profile {
-    fn text(&self) -> impl Display {
-        from_fn(|out| {
-            let live =
-                self.sites.iter().map(|site| site.live).fold(Amount::default(), Amount::plus);
-            let total =
-                self.sites.iter().map(|site| site.total).fold(Amount::default(), Amount::plus);
-            // "heapprofile" tells pprof that the figures need no scaling.
-            writeln!(out, "heap profile: {} heapprofile", amounts(live, total))?;
-            for site in self.sites.iter() {
-                write!(out, "{}", amounts(site.live, site.total))?;
-                self.frames_of(site).iter().try_for_each(|frame| write!(out, " {frame:#x}"))?;
-                writeln!(out)?;
-            }
-            writeln!(out, "\nMAPPED_LIBRARIES:")
-        })
-    }
-}
-
-/// Runs `work` on a file, and closes it.
-fn with_file(
-    path: &CStr,
-    flags: c_int,
-    work: impl FnOnce(File) -> Result<(), c_int>,
-) -> Result<(), c_int> {
-    let file = File::open(path, flags)?;
-    let result = work(file);
+/// Out of line, so that the path is not on the stack while the profile is encoded.
+#[inline(never)]
+fn save(contents: &[u8]) -> Result<(), c_int> {
+    let mut path = Bytes::<PATH_MAX>::new();
+    let named = path.push(snapshot().heap_profile).and_then(|()| write!(path, "{}\0", suffix()));
+    let path = named.ok().and(CStr::from_bytes_with_nul(path.as_slice()).ok());
+    let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_NOFOLLOW;
+    let file = File::open(path.ok_or(libc::ENAMETOOLONG)?, flags)?;
+    let result = file.write_all(contents);
     file.close();
     result
 }
 
-/// Writes `PATH.PID`. The error is an errno value.
+/// Writes the profile. The error is an errno value.
 #[cold]
 pub fn dump() -> Result<(), c_int> {
     if !snapshot().samples() {
         return Err(libc::ENOTSUP);
     }
-    let mut path = Bytes::<PATH_MAX>::new();
-    let named =
-        path.push(snapshot().heap_profile).and_then(|()| write!(path, ".{}\0", process::id()));
-    let path = named
-        .ok()
-        .and(CStr::from_bytes_with_nul(path.as_slice()).ok())
-        .ok_or(libc::ENAMETOOLONG)?;
     // Held throughout, so that two dumps do not mix.
     let profile = PROFILE.lock();
-    with_file(path, libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_NOFOLLOW, |out| {
-        out.print(format_args!("{}", profile.text()))?;
-        with_file(c"/proc/self/maps", libc::O_RDONLY, |maps| {
-            loop {
-                match maps.read(&mut [0; 1024])? {
-                    [] => return Ok(()),
-                    bytes => out.write_all(bytes)?,
-                }
-            }
-        })
-    })
+    save(pprof::encode(&profile).ok_or(libc::ENOMEM)?.encoded())
 }
 
 pub fn dump_or_complain() {
     if let Err(errno) = dump() {
-        let (path, id) = (snapshot().heap_profile.escape_ascii(), process::id());
+        let (path, suffix) = (snapshot().heap_profile.escape_ascii(), suffix());
         let cause = match errno {
-            libc::ENOENT => "no such directory",
-            libc::EACCES | libc::EROFS => "permission denied",
+            libc::ENOENT | libc::ENOTDIR => "no such directory",
+            libc::EACCES | libc::EPERM | libc::EROFS => "permission denied",
             libc::ENOSPC => "the disk is full",
+            libc::ENOMEM => "out of memory",
+            libc::ELOOP => "it is a symbolic link",
+            libc::ENAMETOOLONG => "the name is too long",
             _ => "see errno(3)",
         };
-        say(format_args!("cannot write the heap profile {path}.{id}: {cause} (errno {errno})"));
+        say(format_args!("cannot write the heap profile {path}{suffix}: {cause} (errno {errno})"));
     }
 }
