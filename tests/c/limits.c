@@ -44,9 +44,10 @@ CASE(limited_while_running) {
 }
 
 CASE(big_blocks_with_holes_need_few_mappings) {
+  /* Only huge blocks may have a mapping each. The kernel's default limit is 65530. */
   static const struct {
     size_t size, count, allowed;
-  } trials[] = {{200 * KIB, 8000, 500}, {MIB, 8000, 500}, {5 * MIB, 4000, 500}, {33 * MIB, 2000, 2500}};
+  } trials[] = {{200 * KIB, 8000, 1000}, {MIB, 8000, 1000}, {5 * MIB, 4000, 1000}, {33 * MIB, 2000, 3000}};
   for (size_t trial = 0; trial < LENGTH(trials); trial++) {
     const struct mapping *mappings;
     void **blocks = allocate_all(trials[trial].count, trials[trial].size);

@@ -99,8 +99,22 @@ CASE(threads_that_each_leave_one_block) {
   report("late", (size_t)resident());
 }
 
-CASE(parked_threads) {
+static void park_threads_after(thread_body *work) {
   sem_init(&done, 0, 0);
-  for (int i = 0; i < 2000; i++) run_in_a_thread_that_stays(leave_one_block);
+  for (int i = 0; i < 2000; i++) run_in_a_thread_that_stays(work);
   report("late", (size_t)resident());
 }
+
+CASE(parked_threads) { park_threads_after(leave_one_block); }
+
+static void *serve_a_request(void *unused) {
+  static uint64_t random; /* The threads take turns. */
+  for (int round = 0; round < 20; round++) {
+    void *scratch[20];
+    for (size_t i = 0; i < LENGTH(scratch); i++) scratch[i] = touched(random_size(&random, 16, 4 * KIB));
+    free_all(scratch, LENGTH(scratch));
+  }
+  return unused;
+}
+
+CASE(threads_parked_after_work) { park_threads_after(serve_a_request); }

@@ -135,6 +135,17 @@ CASE(realloc_of_an_interior_pointer) {
   check_no_block_is_handed_out_twice();
 }
 
+/* A slab on recycled pages starts out full of old data, which may look like headers. */
+CASE(free_of_a_slot_that_was_never_handed_out) {
+  char *old = memset(must(malloc(MIB)), (int)argument(1), MIB);
+  free(must(old));
+  void **blocks = allocate_all(3, block_size());
+  check_disjoint(blocks, 3, block_size());
+  for (size_t i = 0; i < 3; i++) keep(blocks[i]);
+  char *last = blocks[2];
+  free_wrongly(last + 8 * (last - (char *)blocks[1]));
+}
+
 /* The word before it also looks like the size field of one of glibc's blocks. */
 static void free_inside(char *array, size_t length) {
   keep(new_block());

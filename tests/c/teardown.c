@@ -6,9 +6,12 @@
 static pthread_key_t key;
 static uintptr_t first_round_that_allocates;
 
+/* Enough calls that the allocator has reason to set up a cache for the thread. */
 static void allocate_a_little(void) {
-  void *blocks[] = {touched(24), touched(700), touched(3000)};
-  free_all(blocks, LENGTH(blocks));
+  for (int i = 0; i < 100; i++) {
+    void *blocks[] = {touched(24), touched(700), touched(3000)};
+    free_all(blocks, LENGTH(blocks));
+  }
 }
 
 /* Sets its key again each time, so it also runs after every other destructor's last turn. */

@@ -67,7 +67,8 @@ fn three_quarters_of_freed_mixed_blocks_go_back() {
 fn purge_never_keeps_freed_pages_and_eager_returns_them() {
     let with = |purge| build_and_free(96 * MIB, MIXED, false).env(PURGE, purge);
     assert_at_least(&with("never").passes(), "kept", 90 * MIB);
-    assert_at_most(&with("eager").passes(), "kept", 12 * MIB);
+    let adaptive = with("adaptive").passes().figure("kept");
+    assert_at_most(&with("eager").passes(), "kept", adaptive / 2);
 }
 
 #[test]
@@ -174,6 +175,11 @@ fn threads_that_each_leave_one_block_hold_memory_flat() {
 #[test]
 fn parked_threads_cost_about_what_they_do_on_glibc() {
     stays_near_glibc("parked_threads");
+}
+
+#[test]
+fn threads_parked_after_work_cost_about_what_they_do_on_glibc() {
+    stays_near_glibc("threads_parked_after_work");
 }
 
 fn growth_is_linear(step: usize, final_size: usize) {

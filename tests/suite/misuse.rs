@@ -125,6 +125,13 @@ macro_rules! tests_for_each_tier {
 tests_for_each_tier!(tiny: TINY, mid: MID, large: LARGE, huge: HUGE);
 
 #[test]
+fn free_of_a_slot_that_was_never_handed_out_stops() {
+    for case in variants("free_of_a_slot_that_was_never_handed_out", &[40, 800, 5000]) {
+        assert_stops(&case, &["double free", "invalid pointer"]);
+    }
+}
+
+#[test]
 fn free_of_a_stack_address_stops() {
     assert_all_stop("free_of_a_stack_address", &[40], "invalid pointer");
     assert_all_stop("free_of_a_thread_stack_address", &[40], "invalid pointer");

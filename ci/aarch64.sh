@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Builds hakmem for aarch64 and runs the contract and shadow-model tests under qemu-user. Also
+# checks that other targets are refused. Installs Debian's cross compilers and qemu-user if they
+# are missing, and with micromamba a Rust that has the targets' standard libraries.
+# Usage: ci/aarch64.sh [CHECK...]
+set -euo pipefail
+# shellcheck source=ci/support/checks.sh
+source "$(dirname "$0")/support/checks.sh"
+
+target=aarch64-unknown-linux-gnu
+unsupported=(x86_64-apple-darwin x86_64-linux-android x86_64-pc-windows-msvc wasm32-unknown-unknown)
+# The oldest Rust that hakmem supports, so that this tests that claim too.
+rust_version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$root/Cargo.toml")
+toolchain=${XDG_CACHE_HOME:-$HOME/.cache}/hakmem-rust-$rust_version
+
+if ! hash qemu-aarch64 aarch64-linux-gnu-{gcc,g++} 2>/dev/null; then
+  apt-get install --yes --quiet qemu-user {gcc,g++}-aarch64-linux-gnu
+fi
+if [[ ! -x $toolchain/bin/cargo ]]; then
+  require micromamba
+  packages=(rust "rust-std-$target" "${unsupported[@]/#/rust-std-}")
+  micromamba create --yes --quiet --prefix "$toolchain" --channel conda-forge \
+    "${packages[@]/%/=$rust_version}"
+fi
+
+export RUSTC=$toolchain/bin/rustc RUSTDOC=$toolchain/bin/rustdoc
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}/cross
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+export CC_aarch64_unknown_linux_gnu=aarch64-linux-gnu-gcc
+export CXX_aarch64_unknown_linux_gnu=aarch64-linux-gnu-g++
+export AR_aarch64_unknown_linux_gnu=aarch64-linux-gnu-ar
+unset TEST_LIBRARY
+
+cargo() {
+  "$toolchain/bin/cargo" "$1" --manifest-path "$root/Cargo.toml" "${@:2}"
+}
+
+# Runs the tests of one module of the black-box suite.
+emulated() {
+  TEST_TARGET=$target TEST_RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu' \
+    cargo test -p hakmem-tests -- "$1::" | tee results
+  expect_line results '^test result: ok\. [1-9]'
+}
+
+check_builds() {
+  cargo build --release -p hakmem-preload --target "$target"
+  readelf --file-header "$CARGO_TARGET_DIR/$target/release/libhakmem.so" >header
+  expect_line header 'Machine: +AArch64'
+  cargo check -p hakmem-cli --target "$target"
+}
+
+check_contract() {
+  emulated contract
+}
+
+check_shadow_model() {
+  emulated shadow_model
+}
+
+check_other_targets_get_a_clear_error_first() {
+  for other in "${unsupported[@]}"; do
+    expect_refusal '^error' cargo check -p hakmem --target "$other"
+    grep -m 1 '^error' refusal >first
+    expect_line first 'hakmem supports only 64-bit Linux with glibc, on x86-64 or aarch64'
+  done
+}
+
+run_checks "$@"

@@ -1,0 +1,143 @@
+#!/usr/bin/env bash
+# Installs the last commit from a clone, and uses the result away from any checkout.
+# Needs git, pkg-config, g++ and dpkg-dev. Usage: ci/install.sh [CHECK...]
+set -euo pipefail
+# shellcheck source=ci/support/checks.sh
+source "$(dirname "$0")/support/checks.sh"
+require git pkg-config dpkg-shlibdeps "${CC:=cc}" "${CXX:=c++}"
+
+sources=$root/ci/install
+clone=$scratch/clone
+prefix=$scratch/prefix
+# Shared between runs, so that the dependencies are built once.
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}/install
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+
+git clone --quiet "file://$root" "$clone"
+(cd "$scratch" && CARGO_TERM_QUIET=true clone/scripts/install.sh prefix)
+version=$(pkg-config --modversion hakmem)
+
+# Builds ./program from the source $2, linked in the way $1. pkg-config escapes spaces for `eval`.
+link() {
+  local compiler=$CC libraries
+  [[ $2 == *.c ]] || compiler=$CXX
+  case $1 in
+  shared) libraries="$(pkg-config --libs hakmem) -Wl,-rpath,$(pkg-config --variable=libdir hakmem)" ;;
+  archive) libraries="-Wl,-Bstatic $(pkg-config --static --libs hakmem) -Wl,-Bdynamic" ;;
+  static | static-pie) libraries="-$1 $(pkg-config --static --libs hakmem)" ;;
+  esac
+  eval "set -- \"\$sources/\$2\" $(pkg-config --cflags hakmem) $libraries"
+  "$compiler" -O2 -pthread -Wl,--as-needed "$@" -o program
+}
+
+# Runs a command, which must print $1, and make at least $2 tiny allocations from hakmem.
+runs_on_hakmem() {
+  timeout 60 env HAKMEM_STATS=json "${@:3}" >output 2>report
+  expect_same "$(<output)" "$1"
+  expect_line report '^\{"version":'
+  local calls
+  calls=$(grep -o '"allocs":[0-9]*' report | awk -F : '{ sum += $2 } END { print sum }')
+  ((calls >= $2)) || die "hakmem served only $calls allocations"
+}
+
+# Tests C and C++ linked in the way $1. They must need libhakmem.so $2 times.
+links() {
+  link "$1" program.c
+  expect_same "$(readelf --dynamic program | grep -c 'NEEDED.*libhakmem.so')" "$2"
+  expect_same "$(timeout 60 ./program)" "$version"
+  runs_on_hakmem "$version" 1 ./program
+  link "$1" program.cpp
+  runs_on_hakmem caught 1000 ./program
+  timeout 60 env HAKMEM_HEAP_PROFILE=heap HAKMEM_HEAP_PROFILE_RATE=1 ./program
+  grep -q _M_run heap.*
+  link "$1" own_operators.cpp
+  runs_on_hakmem '' 1 ./program
+}
+
+check_shared_library() {
+  links shared 1
+}
+
+check_archive_in_a_dynamic_program() {
+  links archive 0
+}
+
+check_fully_static_program() {
+  links static 0
+}
+
+check_static_pie_program() {
+  links static-pie 0
+}
+
+check_the_archive_defines_only_what_the_shared_library_exports() {
+  nm --extern-only --defined-only --format=just-symbols "$prefix/lib/libhakmem.a" >archive
+  expect_line archive '^malloc$'
+  nm --dynamic --defined-only --format=just-symbols "$prefix/lib/libhakmem.so" | diff archive -
+}
+
+check_the_header_is_clean_c99_and_cpp() {
+  local strict=(-Wall -Wextra -Werror -pedantic-errors -fsyntax-only -I "$prefix/include")
+  printf '#include <hakmem.h>\n%.0s' 1 2 >twice
+  "$CC" -std=c99 -Wstrict-prototypes "${strict[@]}" -x c twice
+  "$CXX" -std=c++11 "${strict[@]}" -x c++ twice
+  "$CXX" -std=c++20 "${strict[@]}" -x c++ twice
+}
+
+check_the_command_finds_its_library() {
+  "$prefix/bin/hakmem" run cat /proc/self/maps >maps
+  expect_line maps "$prefix/lib/libhakmem.so"
+}
+
+check_destdir_holds_every_file_and_is_named_in_none() {
+  (umask 077 && DESTDIR=stage "$clone/scripts/install.sh" --no-build /opt/hakmem/)
+  diff <(find stage -type f -printf '%P %m\n' | LC_ALL=C sort) - <<END
+opt/hakmem/bin/hakmem 755
+opt/hakmem/include/hakmem.h 644
+opt/hakmem/lib/libhakmem.a 644
+opt/hakmem/lib/libhakmem.so 644
+opt/hakmem/lib/pkgconfig/hakmem.pc 644
+opt/hakmem/share/doc/hakmem/LICENSE-APACHE 644
+opt/hakmem/share/doc/hakmem/LICENSE-MIT 644
+opt/hakmem/share/man/man1/hakmem.1 644
+END
+  expect_line stage/opt/hakmem/lib/pkgconfig/hakmem.pc '^prefix=/opt/hakmem$'
+}
+
+check_a_prefix_with_a_space_works() {
+  "$clone/scripts/install.sh" --no-build 'my tools'
+  PKG_CONFIG_PATH="$PWD/my tools/lib/pkgconfig" link shared program.c
+  runs_on_hakmem "$version" 1 ./program
+  XDG_CACHE_HOME=$PWD/cache runs_on_hakmem '' 1 'my tools/bin/hakmem' run sort /dev/null
+}
+
+check_bad_arguments_are_refused() {
+  local script=$clone/scripts/install.sh
+  expect_refusal usage: "$script"
+  expect_refusal usage: "$script" ''
+  expect_refusal usage: "$script" --prefix=here
+  expect_refusal 'cannot hold' "$script" 'a#b'
+  expect_refusal 'cannot write' "$script" refusal/under-a-file
+  expect_refusal 'cargo build' env CARGO_TARGET_DIR=empty "$script" --no-build here
+}
+
+# dpkg installs into a root of this check's own, where no other package is known.
+check_the_deb_installs_works_and_goes_away() {
+  local package dpkg=(dpkg --root="$PWD/system" --log=log --force-not-root --force-bad-path)
+  package=$("$clone/scripts/build_deb.sh" 'out put')
+  dpkg-deb --field "$package" >control
+  expect_line control "^Version: $version$"
+  expect_line control '^Depends: libc6 \(>= '
+  mkdir -p system/var/lib/dpkg
+  "${dpkg[@]}" --force-depends --install "$package"
+  expect_same "$("${dpkg[@]}" --verify hakmem)" ''
+  zgrep -q '^\.TH' system/usr/share/man/man1/hakmem.1.gz
+  runs_on_hakmem '' 1 system/usr/bin/hakmem run sort /dev/null
+  PKG_CONFIG_PATH=$(echo "$PWD"/system/usr/lib/*/pkgconfig) PKG_CONFIG_SYSROOT_DIR=$PWD/system \
+    PKG_CONFIG_ALLOW_SYSTEM_CFLAGS=1 PKG_CONFIG_ALLOW_SYSTEM_LIBS=1 link archive program.c
+  runs_on_hakmem "$version" 1 ./program
+  "${dpkg[@]}" --remove hakmem
+  [[ ! -e system/usr ]]
+}
+
+run_checks "$@"
