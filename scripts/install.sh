@@ -1,0 +1,86 @@
+#!/usr/bin/env bash
+# Builds hakmem and installs it. Needs cargo, a C compiler and binutils.
+set -euo pipefail
+
+usage="usage: [DESTDIR=STAGE] [LIBDIR=lib] $0 [--no-build] PREFIX"
+root=$(cd "$(dirname "$(readlink -f "$0")")/.." && pwd)
+built=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")/release
+libdir=${LIBDIR:-lib}
+
+die() {
+  echo "$0: $*" >&2
+  exit 1
+}
+
+build=yes
+case ${1:-} in
+-h | --help) echo "$usage" && exit ;;
+--no-build) build= && shift ;;
+esac
+[[ $# == 1 && $1 == [!-]* ]] || die "$usage"
+[[ $libdir != /* ]] || die "LIBDIR is relative to the prefix, such as lib64"
+prefix=$(realpath -ms -- "$1")
+# A pkg-config file, or the loader's search path, could not name such a directory.
+[[ $1$prefix$libdir != *[\$\#\"\'\\:[:cntrl:]]* ]] ||
+  die "the prefix cannot hold a quote, backslash, colon, \$, # or control character"
+destination=${DESTDIR:+${DESTDIR%/}}${prefix%/}
+
+umask 022
+if ! mkdir -p "$destination/$libdir" || [[ ! -w $destination/$libdir ]]; then
+  die "cannot write to $destination; run 'cargo build --release', then this with --no-build as root"
+fi
+if [[ $build ]]; then
+  (cd "$root" && cargo build --release -p hakmem-preload -p hakmem-cli --target-dir "${built%/*}")
+fi
+for file in libhakmem.so libhakmem.a hakmem; do
+  [[ -f $built/$file ]] || die "there is no $built/$file; run 'cargo build --release'"
+done
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# Cargo's archive also defines Rust's runtime and parts of libm, which would clash with a program's
+# own. This makes one object of it that defines just what the shared library exports, so any one
+# of those symbols also brings in the constructor. C++ lets a program replace the operators.
+make_archive() {
+  local exports
+  nm --dynamic --defined-only --format=just-symbols "$built/libhakmem.so" >"$work/exports"
+  mapfile -t exports <"$work/exports"
+  ld --relocatable --gc-sections --strip-debug "${exports[@]/#/--undefined=}" \
+    "$built/libhakmem.a" -o "$work/hakmem.o"
+  objcopy --keep-global-symbols="$work/exports" --remove-section={.llvmbc,.llvmcmd} "$work/hakmem.o"
+  objcopy --wildcard --weaken-symbol='_Z[nd][wal]*' "$work/hakmem.o"
+  ar rcsD "$work/libhakmem.a" "$work/hakmem.o"
+}
+
+# A C++ program may never name malloc. The linker would then leave the shared library out under
+# --as-needed, and take nothing from the archive.
+make_pkg_config() {
+  cat >"$work/hakmem.pc" <<END
+prefix=${prefix// /\\ }
+libdir=\${prefix}/${libdir// /\\ }
+includedir=\${prefix}/include
+
+Name: hakmem
+Description: $(sed -n 's/^description = "\(.*\)"/\1/p' "$root/Cargo.toml")
+Version: $("$built/hakmem" --version | cut -d ' ' -f 2)
+Cflags: -I\${includedir}
+Libs: -L\${libdir} -Wl,--undefined=hakmem_version,--push-state,--no-as-needed -lhakmem -Wl,--pop-state
+END
+}
+
+# Installs the files $3... with the mode $1 in the directory $2. `install` makes new files, so
+# programs that are running on the old library keep it.
+put() {
+  install -D --mode="$1" --target-directory="$destination/$2" "${@:3}"
+}
+
+make_archive
+make_pkg_config
+put 644 "$libdir" "$built/libhakmem.so" "$work/libhakmem.a"
+put 644 "$libdir/pkgconfig" "$work/hakmem.pc"
+put 644 include "$root/include/hakmem.h"
+put 755 bin "$built/hakmem"
+put 644 share/man/man1 "$root/docs/hakmem.1"
+put 644 share/doc/hakmem "$root"/LICENSE-{APACHE,MIT}
+echo "Installed hakmem in ${destination:-/}"
