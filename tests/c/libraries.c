@@ -104,3 +104,15 @@ CASE(blocks_of_glibc_go_back_to_glibc) {
   take_over_blocks_of_glibc(plugin);
   join(start_thread(take_over_blocks_of_glibc, plugin));
 }
+
+/* Arguments: also "stack" or "static". Once glibc has blocks, not every strange address is one. */
+CASE(free_of_a_non_block_while_glibc_has_blocks) {
+  static _Alignas(16) size_t in_data[8];
+  _Alignas(16) size_t on_stack[8] = {0};
+  size_t *words = strcmp(text_argument(1), "stack") == 0 ? on_stack : in_data;
+  words[1] = 0x31; /* The size field of a small block, which glibc would accept. */
+  void *plugin = must(dlopen(text_argument(0), RTLD_NOW | RTLD_DEEPBIND));
+  free(must(FUNCTION(plugin, void *(*)(size_t), "plugin_malloc")(40)));
+  report("address", (uintptr_t)&words[2]);
+  free(must(&words[2]));
+}

@@ -56,12 +56,13 @@ CASE(memory_is_reused_when_sizes_change_between_phases) {
 
 /* The cases below report resident bytes a quarter of the way through, and at the end. */
 
-enum { BATCH = 500, QUEUE = 8, BATCHES = 4000 };
+/* The consumer stays LAG batches behind, so the live bytes hardly depend on the scheduler. */
+enum { BATCH = 500, QUEUE = 8, LAG = 6, BATCHES = 4000 };
 static void *queue[QUEUE][BATCH];
 static sem_t filled, emptied;
 
 static void *consume(void *unused) {
-  for (size_t batch = 0; batch < BATCHES; batch++) {
+  for (size_t batch = 0; batch < BATCHES - LAG; batch++) {
     sem_wait(&filled);
     free_all(queue[batch % QUEUE], BATCH);
     sem_post(&emptied);
@@ -78,7 +79,7 @@ CASE(bounded_queue) {
     if (batch == BATCHES / 4) report("early", (size_t)resident());
     sem_wait(&emptied);
     for (size_t i = 0; i < BATCH; i++) queue[batch % QUEUE][i] = touched(random_size(&random, 16, 4 * KIB));
-    sem_post(&filled);
+    if (batch >= LAG) sem_post(&filled);
   }
   report("late", (size_t)resident());
   join(consumer);

@@ -95,6 +95,16 @@ fn blocks_of_glibc_go_back_to_glibc() {
 }
 
 #[test]
+fn stack_and_static_addresses_do_not_go_to_glibc() {
+    for place in ["stack", "static"] {
+        let case = with_plugin("free_of_a_non_block_while_glibc_has_blocks");
+        let outcome = case.arg(place).aborts();
+        let line = format!("invalid pointer at {:#x}", outcome.figure("address"));
+        assert_eq!(outcome.messages(), [line]);
+    }
+}
+
+#[test]
 fn the_allocator_itself_comes_and_goes() {
     let case = Case::new("libraries.c", "the_allocator_itself_comes_and_goes");
     case.arg(build::library().display()).on_glibc().passes();

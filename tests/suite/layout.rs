@@ -40,9 +40,6 @@ fn no_byte_is_spent_on_a_header_that_is_off() {
 
 #[test]
 fn waste_is_bounded_without_headers_too() {
-    let case = Case::new(
-        "layout.c",
-        "tiny_blocks_waste_at_most_16_bytes_or_an_eighth",
-    );
+    let case = Case::new("layout.c", "tiny_blocks_waste_at_most_16_bytes_or_an_eighth");
     case.env(HEADER_MODE, "OFF").passes();
 }

@@ -29,10 +29,7 @@ fn variants(name: &str, sizes: &[usize]) -> Vec<Case> {
 fn assert_names_one_of(faults: &[&str], outcome: &Outcome) {
     let address = outcome.figure("address");
     let is_named = |fault| outcome.stderr == format!("hakmem: {fault} at {address:#x}\n");
-    assert!(
-        faults.iter().any(is_named),
-        "expected {faults:?} at {address:#x}\n{outcome}"
-    );
+    assert!(faults.iter().any(is_named), "expected {faults:?} at {address:#x}\n{outcome}");
 }
 
 #[track_caller]

@@ -53,11 +53,7 @@ fn assert_header_path(settings: &[Setting], path: &str) {
     let report = counters(TYPICAL, settings);
     for class in 0..8 {
         let paths = &report["classes"][class]["header_paths"];
-        assert_eq!(
-            paths[path],
-            calls_of(class),
-            "C{class} {settings:?} {paths}"
-        );
+        assert_eq!(paths[path], calls_of(class), "C{class} {settings:?} {paths}");
     }
 }
 
@@ -174,10 +170,7 @@ fn the_text_report_has_the_same_counts() {
     let json = counters(TYPICAL, &[]);
     let text = pairs_per_class(TYPICAL, &[(STATS, "1")]).succeeds().stderr;
     let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).collect();
-    for (group, paths) in [
-        ("free_paths", &FREE_PATHS[..]),
-        ("header_paths", &HEADER_PATHS[..]),
-    ] {
+    for (group, paths) in [("free_paths", &FREE_PATHS[..]), ("header_paths", &HEADER_PATHS[..])] {
         for path in paths {
             let total = json[group][path].to_string();
             assert!(words.contains(path), "{path} in\n{text}");

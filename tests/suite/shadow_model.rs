@@ -7,9 +7,7 @@ use crate::harness::Case;
 use crate::harness::settings::{HUGE_PAGES, PROFILE, PURGE, STATS, combinations};
 
 fn random_calls(seed: usize, steps: usize) -> Case {
-    Case::new("shadow_model.c", "random_calls")
-        .arg(seed)
-        .arg(steps)
+    Case::new("shadow_model.c", "random_calls").arg(seed).arg(steps)
 }
 
 #[test]

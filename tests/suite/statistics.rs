@@ -33,11 +33,7 @@ fn json_matching_the_struct(outcome: &Outcome) -> Value {
     }
     let bins = json["bins"].as_array().unwrap();
     let field = |bin: &Value, name: &str| bin[name].as_u64().expect(name);
-    let bytes = |name| -> u64 {
-        bins.iter()
-            .map(|it| field(it, name) * field(it, "size"))
-            .sum()
-    };
+    let bytes = |name| -> u64 { bins.iter().map(|it| field(it, name) * field(it, "size")).sum() };
     assert_eq!(json["bytes"]["cached"], bytes("cached"));
     assert!(bytes("live") >= 2000 * 700 && bytes("unused") > 0, "{json}");
     json
@@ -45,12 +41,7 @@ fn json_matching_the_struct(outcome: &Outcome) -> Value {
 
 #[test]
 fn cross_thread_frees_are_counted_on_every_free_path() {
-    let settings = [
-        (HOTCOLD, "0"),
-        (LARSON_FIX, "1"),
-        (C7_ULTRA, "0"),
-        (PROFILE, "LEAN"),
-    ];
+    let settings = [(HOTCOLD, "0"), (LARSON_FIX, "1"), (C7_ULTRA, "0"), (PROFILE, "LEAN")];
     for setting in settings {
         let case = case("live_bytes_are_right_after_cross_thread_frees");
         case.envs(&[setting]).passes();
@@ -80,10 +71,7 @@ fn the_json_report_at_exit_matches_the_struct() {
 
 #[test]
 fn the_text_reports_give_the_live_bytes() {
-    for case in [
-        case("heap_by_malloc_stats"),
-        case("heap_at_exit").env(STATS, "1"),
-    ] {
+    for case in [case("heap_by_malloc_stats"), case("heap_at_exit").env(STATS, "1")] {
         let outcome = case.succeeds();
         let live = outcome.figure("live").to_string();
         let mut numbers = outcome.stderr.split(|c: char| !c.is_ascii_digit());

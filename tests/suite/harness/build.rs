@@ -6,14 +6,8 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::{env, fs, process};
 
-const SUPPORT: [&str; 6] = [
-    "main.c",
-    "mappings.c",
-    "blocks.c",
-    "process.c",
-    "kernel.c",
-    "workload.c",
-];
+const SUPPORT: [&str; 6] =
+    ["main.c", "mappings.c", "blocks.c", "process.c", "kernel.c", "workload.c"];
 
 /// The library under test: `TEST_LIBRARY`, or else a fresh release build of `libhakmem.so`.
 pub fn library() -> &'static Path {
@@ -124,9 +118,8 @@ fn target() -> String {
 
 /// The standard output of a build tool, which must succeed.
 pub fn output_of(command: &mut Command) -> String {
-    let output = command
-        .output()
-        .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+    let output =
+        command.output().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{command:?} failed:\n{errors}");
     String::from_utf8(output.stdout).unwrap()
