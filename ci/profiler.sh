@@ -42,7 +42,7 @@ matches_expected() {
 check_estimates_are_within_a_tenth_for_all_sizes_and_calls() {
   profiled "$known" sizes >expected
   amounts alloc_objects heap.* >objects
-  expect_line objects '^just_under_the_rate (9[0-9][0-9]|10[0-9][0-9])$'
+  expect_line objects '^just_under_the_rate (1[89]|2[01])[0-9][0-9]$'
   matches_expected 10
 }
 
@@ -52,9 +52,10 @@ check_estimates_are_within_a_tenth_in_threads() {
 }
 
 check_estimates_hold_under_other_switches() {
-  for setting in HAKMEM_{TINY_{GUARD=1,HEADER_{MODE={OFF,LIGHT},HOTFULL=0},LARSON_FIX=1},FREE_TINY_FAST_HOTCOLD=0,STATS=1,PROFILE=LEAN}; do
+  for setting in HAKMEM_TINY_{GUARD=1,HEADER_MODE={OFF,LIGHT},HEADER_HOTFULL=0,LARSON_FIX=1} \
+    HAKMEM_{FREE_TINY_FAST_HOTCOLD=0,STATS=1,PROFILE=LEAN}; do
     echo "$setting"
-    profiled "$setting" HAKMEM_HEAP_PROFILE_RATE=65536 "$known" sizes >expected
+    profiled "$setting" "$known" sizes >expected
     matches_expected 10
   done
 }

@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,13 +20,13 @@
 /* Weak, because the library is preloaded. */
 #pragma weak hakmem_dump_heap_profile
 
-/* Defines NAME(size, count), which makes `count` blocks and frees every other one. */
+/* Defines NAME(size, count), which makes `count` blocks and frees the later half. */
 #define SITE(name, allocation)                                                   \
   static __attribute__((noipa)) void name(size_t size, size_t count) {           \
     for (size_t index = 0; index < count; index++) {                             \
       void *block = allocation;                                                  \
       CHECK(block);                                                              \
-      if (index % 2) free(block);                                                \
+      if (index >= count / 2) free(block);                                       \
     }                                                                            \
   }
 
@@ -72,7 +73,7 @@ static __attribute__((noipa)) void *handed_over(void *size) {
 }
 
 static void *long_thread(void *size) {
-  in_threads(200, 100000);
+  in_threads(400, 100000);
   return handed_over(size);
 }
 
@@ -94,34 +95,35 @@ static void run_threads(void *(*work)(void *), size_t batches, size_t size) {
   }
 }
 
+/* The amounts are big enough that a tenth is several standard errors of the sampling. */
 static void sizes(void) {
-  RUN(small, 100, 1600000);
-  RUN(mid, 9000, 30000);
-  RUN(just_under_the_rate, 400000, 1000);
+  RUN(small, 100, 4000000);
+  RUN(mid, 9000, 60000);
+  RUN(just_under_the_rate, 400000, 2000);
   RUN(large, 3 * MIB, 20);
   RUN(huge, 40 * MIB, 4);
-  RUN(zeroed, 700, 300000);
-  RUN(aligned, 2048, 100000);
-  regrown(2000);
+  RUN(zeroed, 700, 600000);
+  RUN(aligned, 2048, 200000);
+  regrown(3000);
 }
 
 static void threads(void) {
   run_threads(long_thread, 2, 200000);
-  run_threads(short_thread, 250, 200000);
-  expect("in_threads", 16 * 200 * 100000 / 2, 16 * 200 * 100000);
-  expect("in_short_threads", 2000 * 20000 * 20 / 2, 2000 * 20000 * 20);
-  expect("handed_over", 0, 2016 * 200000);
+  run_threads(short_thread, 750, 200000);
+  expect("in_threads", 16 * 400 * 100000 / 2, 16 * 400 * 100000);
+  expect("in_short_threads", 6000 * 20000L * 20 / 2, 6000 * 20000L * 20);
+  expect("handed_over", 0, 6016 * 200000);
 }
 
 /* For a rate of one byte, or one near the size of a tiny block. */
 static void few(void) {
   RUN(small, 24, 20000);
-  for (int round = 0; round < 5000; round++) {
+  for (int round = 0; round < 40000; round++) {
     zeroed(60, 2);
     mid(600, 2);
   }
-  expect("zeroed", 60 * 5000, 60 * 10000);
-  expect("mid", 600 * 5000, 600 * 10000);
+  expect("zeroed", 60 * 40000, 60 * 80000);
+  expect("mid", 600 * 40000, 600 * 80000);
 }
 
 static void forks(void) {
@@ -136,10 +138,20 @@ static void forks(void) {
   printf("%d %d\n", getpid(), child);
 }
 
+static void *dump(void *error) {
+  *(int *)error = hakmem_dump_heap_profile();
+  return NULL;
+}
+
 /* These two leave without the dump at exit, which would replace theirs. */
 static void dump_by_call(void) {
   RUN(before_dump, MIB, 6);
-  int error = hakmem_dump_heap_profile();
+  int error;
+  pthread_t thread;
+  pthread_attr_t smallest_stack;
+  pthread_attr_init(&smallest_stack);
+  CHECK(!pthread_attr_setstacksize(&smallest_stack, PTHREAD_STACK_MIN));
+  CHECK(!pthread_create(&thread, &smallest_stack, dump, &error) && !pthread_join(thread, NULL));
   after_dump(MIB, 6);
   expect("after_dump", 0, 0);
   _exit(error);

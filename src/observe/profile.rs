@@ -8,6 +8,7 @@ mod elf;
 mod file;
 mod mapped;
 mod maps;
+mod path;
 mod pprof;
 mod protobuf;
 mod signal;

@@ -67,7 +67,7 @@ impl<'a> Elf<'a> {
             .find_map(|section| self.contents(&section).get(8..)?.strip_prefix(BUILD_ID_NOTE))
     }
 
-    /// Calls `visit` with the addresses of each function, and the bytes that start with its name.
+    /// Calls `visit` with the addresses and the name of each function.
     pub fn for_each_function(&self, mut visit: impl FnMut(Range<usize>, Name<'a>)) {
         for table in self.sections().filter(|it| matches!(it.sh_type, SHT_SYMTAB | SHT_DYNSYM)) {
             let Some(names) = self.sections().nth(table.sh_link as usize) else { continue };
@@ -88,16 +88,30 @@ impl<'a> Elf<'a> {
 pub struct Name<'a>(&'a [u8]);
 
 impl<'a> Name<'a> {
-    /// Without a version, as in `fopen@@GLIBC_2.2.5`.
+    /// Without a version, or the suffix of a copy or part that the compiler made of a function.
     pub fn read(self) -> &'a [u8] {
+        const SUFFIXES: [&[u8]; 6] =
+            [b"@", b".cold", b".constprop.", b".isra.", b".lto_priv.", b".part."];
         let name = CStr::from_bytes_until_nul(self.0).map_or(&[][..], CStr::to_bytes);
-        name.split(|&byte| byte == b'@').next().unwrap_or_default()
+        // Rust writes `::` as two dots.
+        let ends_at = |&at: &usize| {
+            name[at - 1] != b'.' && SUFFIXES.iter().any(|suffix| name[at..].starts_with(suffix))
+        };
+        &name[..(1..name.len()).find(ends_at).unwrap_or(name.len())]
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Elf;
+    use super::{Elf, Name};
+
+    #[test]
+    fn versions_and_compilers_suffixes_are_left_out() {
+        for name in ["parse\0next", "parse@@V_2\0", "parse.isra.0.cold\0", "parse.cold\0"] {
+            assert_eq!(Name(name.as_bytes()).read(), b"parse");
+        }
+        assert_eq!(Name(b"$LT$a..part..B$GT$\0").read(), b"$LT$a..part..B$GT$");
+    }
 
     /// How many functions have this test module in their name.
     fn own_functions(bytes: &[u8]) -> Option<usize> {

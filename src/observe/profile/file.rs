@@ -1,11 +1,11 @@
 //! The profile's file: its name, and writing it.
 
-use super::{PROFILE, mapped::leave_mark, maps::Maps, pprof};
-use crate::config::snapshot::{PATH_MAX, snapshot};
+use super::{PROFILE, mapped::leave_mark, maps::Maps, path::Path, pprof};
+use crate::config::snapshot::snapshot;
 use crate::os::process;
-use crate::os::text::{Bytes, File, say};
+use crate::os::text::{File, say};
 use core::ffi::{CStr, c_int};
-use core::fmt::{Display, Write, from_fn};
+use core::fmt::{Display, from_fn};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Which of the process's copies of hakmem this is, from 1. A preloaded library and each Rust
@@ -31,14 +31,10 @@ fn suffix() -> impl Display {
     })
 }
 
-/// Out of line, so that the path is not on the stack while the profile is encoded.
-#[inline(never)]
 fn save(contents: &[u8]) -> Result<(), c_int> {
-    let mut path = Bytes::<PATH_MAX>::new();
-    let named = path.push(snapshot().heap_profile).and_then(|()| write!(path, "{}\0", suffix()));
-    let path = named.ok().and(CStr::from_bytes_with_nul(path.as_slice()).ok());
+    let path = Path::of(snapshot().heap_profile, suffix()).ok_or(libc::ENOMEM)?;
     let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_NOFOLLOW;
-    let file = File::open(path.ok_or(libc::ENAMETOOLONG)?, flags)?;
+    let file = File::open(path.as_c_str(), flags)?;
     let result = file.write_all(contents);
     file.close();
     result

@@ -2,7 +2,6 @@
 
 use crate::os::glibc::keeping_errno;
 use crate::os::memory::{Linux, Os};
-use crate::os::text::Bytes;
 use core::ffi::{CStr, c_int, c_long};
 use libc::syscall;
 
@@ -24,12 +23,11 @@ fn map_and_close(file: c_long, len: usize, protection: c_int) -> Option<usize> {
 }
 
 impl MappedFile {
-    pub fn open<const N: usize>(mut path: Bytes<N>) -> Option<Self> {
-        path.push(b"\0").ok()?;
+    pub fn open(path: &CStr) -> Option<Self> {
         let flags = libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK;
         // SAFETY: the path ends in a NUL. With a descriptor of -1, the later calls fail too.
         keeping_errno(|| unsafe {
-            let file = syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_slice().as_ptr(), flags);
+            let file = syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags);
             let len = syscall(libc::SYS_lseek, file, 0usize, libc::SEEK_END) as usize;
             Some(Self { start: map_and_close(file, len, libc::PROT_READ)?, len })
         })

@@ -6,28 +6,24 @@
 use super::elf::Elf;
 use super::mapped::MappedFile;
 use super::maps::Mapping;
-use crate::config::snapshot::PATH_MAX;
+use super::path::Path;
 use crate::meta::array::Array;
-use crate::os::text::Bytes;
-use core::fmt::Write;
+use core::fmt::from_fn;
 
 /// A mapping's file, and the symbols that a distribution has split off from it.
 pub struct Symbols([Option<MappedFile>; 2]);
 
 fn open_debug_file(file: &MappedFile) -> Option<MappedFile> {
     let (first, rest) = Elf::parse(file.bytes())?.build_id()?.split_first()?;
-    let mut path = Bytes::<128>::new();
-    write!(path, "/usr/lib/debug/.build-id/{first:02x}/").ok()?;
-    rest.iter().try_for_each(|byte| write!(path, "{byte:02x}")).ok()?;
-    path.push(b".debug").ok()?;
-    MappedFile::open(path)
+    let rest = from_fn(|out| rest.iter().try_for_each(|byte| write!(out, "{byte:02x}")));
+    let path = Path::of(b"/usr/lib/debug/.build-id/", format_args!("{first:02x}/{rest}.debug"))?;
+    MappedFile::open(path.as_c_str())
 }
 
 impl Symbols {
     pub fn of(mapping: &Mapping) -> Self {
-        let mut path = Bytes::<PATH_MAX>::new();
-        let is_file = mapping.path.starts_with(b"/") && path.push(mapping.path).is_ok();
-        let file = is_file.then(|| MappedFile::open(path)).flatten();
+        let path = Path::of(mapping.path, "").filter(|_| mapping.path.starts_with(b"/"));
+        let file = path.and_then(|path| MappedFile::open(path.as_c_str()));
         let debug_file = file.as_ref().and_then(open_debug_file);
         Self([file, debug_file])
     }
