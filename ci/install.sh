@@ -26,8 +26,9 @@ link() {
   archive) libraries="-Wl,-Bstatic $(pkg-config --static --libs hakmem) -Wl,-Bdynamic" ;;
   static | static-pie) libraries="-$1 $(pkg-config --static --libs hakmem)" ;;
   esac
-  eval "set -- \"\$sources/\$2\" $(pkg-config --cflags hakmem) $libraries"
-  "$compiler" -O2 -pthread -Wl,--as-needed "$@" -o program
+  local source=$sources/$2
+  eval "set -- $(pkg-config --cflags hakmem) $libraries"
+  "$compiler" -O2 -pthread -Wl,--as-needed "$source" "$@" -o program
 }
 
 # Runs a command, which must print $1, and make at least $2 tiny allocations from hakmem.

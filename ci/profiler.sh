@@ -96,9 +96,9 @@ check_the_profile_at_exit_is_a_leak_report() {
 
 check_a_forked_child_writes_its_own_file() {
   profiled "$known" forks >ids
-  read -r parent child <ids
-  amounts inuse_space "heap.$parent" >parent
-  amounts inuse_space "heap.$child" >child
+  read -r parent_id child_id <ids
+  amounts inuse_space "heap.$parent_id" >parent
+  amounts inuse_space "heap.$child_id" >child
   expect_line parent '^in_parent 4194304$'
   expect_no_line parent in_child
   expect_line child '^in_parent 4194304$'
