@@ -82,7 +82,12 @@ fn compile_once(source: &str, extension: &str, finish: impl FnOnce(&mut Command)
         let draft = output.with_extension(format!("{extension}.{}", process::id()));
         let is_cpp = source.ends_with(".cpp");
         let mut compiler = compiler(is_cpp);
-        compiler.arg(if is_cpp { "-std=c++17" } else { "-std=gnu11" });
+        if is_cpp {
+            // Older versions of clang declare the sized deletes only on request.
+            compiler.args(["-std=c++17", "-fsized-deallocation"]);
+        } else {
+            compiler.arg("-std=gnu11");
+        }
         compiler.args(["-fno-builtin", "-pthread", "-U_FORTIFY_SOURCE"]);
         compiler.args(["-D_GNU_SOURCE", "-o"]).arg(&draft);
         compiler.arg(repository().join("tests/c").join(source));
@@ -118,9 +123,10 @@ fn target() -> String {
 
 /// The standard output of a build tool, which must succeed.
 pub fn output_of(command: &mut Command) -> String {
-    let output =
-        command.output().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+    // Not the command's `Debug` form, which would put the whole environment in the log.
+    let tool = command.get_program().to_string_lossy().into_owned();
+    let output = command.output().unwrap_or_else(|error| panic!("cannot start {tool}: {error}"));
     let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{command:?} failed:\n{errors}");
+    assert!(output.status.success(), "{tool} failed:\n{errors}");
     String::from_utf8(output.stdout).unwrap()
 }
