@@ -52,7 +52,7 @@ pub unsafe fn free_or(pointer: *mut u8, otherwise: impl FnOnce(usize, &Stack)) {
 /// As for `free`, and the window has `address` in the stack's bin.
 #[inline(always)]
 pub unsafe fn free_diverted(address: usize, stack: &Stack) {
-    core::hint::cold_path();
+    super::unlikely();
     // SAFETY: the caller's promise.
     unsafe {
         match stack.lane {

@@ -7,7 +7,7 @@ use crate::config::header;
 use crate::config::snapshot::try_snapshot;
 use crate::observe::profile;
 use crate::slabs::live::LiveByte;
-use core::hint::{assert_unchecked, cold_path};
+use core::hint::assert_unchecked;
 
 /// A block of at least `size` bytes, or null with `errno` set.
 #[inline(always)]
@@ -50,7 +50,7 @@ fn pop_mid(cache: &Cache, bin: Bin) -> Option<usize> {
 /// The OFF mode, mid blocks, and the way to the other arms.
 #[inline(always)]
 pub fn allocate_diverted(cache: &Cache, size: usize) -> *mut u8 {
-    cold_path();
+    super::unlikely();
     if size < cache.bare_limit as usize {
         // SAFETY: the limit is at most one more than this.
         unsafe { assert_unchecked(size <= TINY_MAX) };

@@ -8,3 +8,7 @@ pub mod lifecycle;
 pub mod malloc;
 pub mod realloc;
 pub mod trim;
+
+/// Tells the compiler to lay the calling branch out after the others.
+#[cold]
+fn unlikely() {}

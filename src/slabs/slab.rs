@@ -4,8 +4,9 @@
 
 use super::live;
 use crate::config::bins::{Bin, Shape, UNIT};
+use crate::config::header::{self, RETIRED};
 use crate::config::misuse::{self, Fault};
-use crate::config::snapshot::snapshot;
+use crate::config::snapshot::{HeaderMode, snapshot};
 use crate::pages::segment::Unit;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -32,6 +33,13 @@ impl Slab {
         } else if snapshot().guard {
             // SAFETY: a tiny slab is one unit, and this one holds no block yet.
             unsafe { (first.start() as *mut u8).write_bytes(POISON, UNIT) };
+        } else if !zeroed && snapshot().header != HeaderMode::Off {
+            // An old byte that looks like a header would let an unused slot be freed.
+            let (shape, block) = (bin.shape(), Self(first).first_block(bin.shape()));
+            // SAFETY: the slots are ours.
+            (0..slots).for_each(|slot| unsafe {
+                header::write(block + slot * shape.size as usize, RETIRED)
+            });
         }
         Self(first)
     }
