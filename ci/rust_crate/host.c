@@ -12,8 +12,14 @@ static pthread_barrier_t step;
 
 static void *use_plugin(void *unused) {
   pthread_barrier_wait(&step); /* loaded */
+  work();
+  pthread_barrier_wait(&step); /* used at once */
+  /* The statistics are exact only while no other thread allocates. */
+  static pthread_mutex_t alone = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&alone);
   assert(work() >= 1000 * 1000);
-  pthread_barrier_wait(&step); /* used */
+  pthread_mutex_unlock(&alone);
+  pthread_barrier_wait(&step); /* used in turn */
   pthread_barrier_wait(&step); /* closed */
   return unused;
 }
@@ -23,8 +29,7 @@ static void load_use_and_close(const char *path) {
   for (int i = 0; i < THREADS; i++) assert(!pthread_create(&threads[i], NULL, use_plugin, NULL));
   void *plugin = dlopen(path, RTLD_NOW);
   assert(plugin && (work = dlsym(plugin, "plugin_work")));
-  pthread_barrier_wait(&step);
-  pthread_barrier_wait(&step);
+  for (int i = 0; i < 3; i++) pthread_barrier_wait(&step);
   assert(!dlclose(plugin));
   pthread_barrier_wait(&step);
   for (int i = 0; i < THREADS; i++) assert(!pthread_join(threads[i], NULL));
