@@ -1,8 +1,11 @@
-//! Link options for libhakmem.so.
+//! Builds the C part, and sets the link options of libhakmem.so.
 
 use std::env;
 
 fn main() {
+    cc::Build::new().file("src/operators.c").flag("-fexceptions").compile("operators");
+    println!("cargo::rerun-if-changed=src/operators.c");
+
     let script = format!("-T{}/sections.ld", env::var("CARGO_MANIFEST_DIR").expect("set by cargo"));
     let options = [
         // Our constructor runs before every other, so our fork handler is the last to prepare:

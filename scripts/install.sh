@@ -40,16 +40,16 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # Cargo's archive also defines Rust's runtime and parts of libm, which would clash with a program's
-# own. This makes one object of it that defines just what the shared library exports, so any one
-# of those symbols also brings in the constructor. C++ lets a program replace the operators.
+# own. This makes one object of it that defines just the shared library's C exports, so any one
+# of those symbols also brings in the constructor. C++'s operators are left to the C++ runtime: a
+# static link would drop the runtime's, which hakmem's need when memory runs out.
 make_archive() {
   local exports
-  nm --dynamic --defined-only --format=just-symbols "$built/libhakmem.so" >"$work/exports"
+  nm --dynamic --defined-only --format=just-symbols "$built/libhakmem.so" | grep -v '^_Z' >"$work/exports"
   mapfile -t exports <"$work/exports"
   ld --relocatable --gc-sections --strip-debug "${exports[@]/#/--undefined=}" \
     "$built/libhakmem.a" -o "$work/hakmem.o"
   objcopy --keep-global-symbols="$work/exports" --remove-section={.llvmbc,.llvmcmd} "$work/hakmem.o"
-  objcopy --wildcard --weaken-symbol='_Z[nd][wal]*' "$work/hakmem.o"
   ar rcsD "$work/libhakmem.a" "$work/hakmem.o"
 }
 

@@ -26,6 +26,7 @@ macro_rules! export {
 
 mod allocation;
 mod inspection;
+mod operators;
 
 #[link(name = "c")]
 unsafe extern "C" {}

@@ -3,7 +3,7 @@
 //! Stacks start with no depth. One that keeps missing grows to a batch. Only one that misses in
 //! both directions grows further, because only then does depth save work.
 
-use super::{Cache, budget, registry};
+use super::{Cache, budget, registry, stack::depth_of};
 use crate::config::bins::{BINS, Bin};
 use crate::config::snapshot::{Purge, snapshot};
 use crate::os::memory::{KIB, MIB};
@@ -86,25 +86,39 @@ impl History {
     }
 }
 
-/// About `bytes` worth of blocks, as a power of two from `least` to `most`.
-fn blocks_in(bin: Bin, bytes: usize, least: usize, most: usize) -> usize {
-    (bytes >> bin.shape().size.ilog2()).clamp(least, most)
+pub fn knob(i: usize, default: usize) -> usize {
+    static K: [core::sync::atomic::AtomicUsize; 10] =
+        [const { core::sync::atomic::AtomicUsize::new(0) }; 10];
+    let mut v = K[i].load(Relaxed);
+    if v == 0 {
+        let name = [b'X', b'0' + i as u8, b'='];
+        v = crate::os::process::trusted_environment()
+            .find_map(|e| str::from_utf8(e.strip_prefix(&name)?).ok()?.parse().ok())
+            .unwrap_or(default);
+        K[i].store(v, Relaxed);
+    }
+    v
 }
 
-fn first_depth(bin: Bin) -> usize {
-    blocks_in(bin, KIB, 1, 8)
+/// The order of a stack that holds about `bytes`.
+fn order_for(bin: Bin, bytes: usize, least: u32, most: u32) -> u32 {
+    bytes.ilog2().saturating_sub(bin.shape().size.ilog2()).clamp(least, most)
+}
+
+fn first_order(bin: Bin) -> u32 {
+    order_for(bin, KIB, 1, 3)
 }
 
 /// Enough blocks to make the shard's lock cheap.
-fn batch(bin: Bin) -> usize {
-    blocks_in(bin, 64 * KIB, 1, 256).min(max_depth(bin))
+fn batch_order(bin: Bin) -> u32 {
+    order_for(bin, knob(0, 64) * KIB, 1, knob(1, 8) as u32).min(max_order(bin))
 }
 
-fn max_depth(bin: Bin) -> usize {
+fn max_order(bin: Bin) -> u32 {
     match (snapshot().purge, bin.is_tiny()) {
-        (Purge::Eager, _) => blocks_in(bin, 16 * KIB, 1, 64),
-        (_, true) => blocks_in(bin, 256 * KIB, 1, 4096),
-        (_, false) => blocks_in(bin, MIB, 16, 128),
+        (Purge::Eager, _) => order_for(bin, 16 * KIB, 1, 6),
+        (_, true) => order_for(bin, knob(2, 256) * KIB, 1, knob(3, 12) as u32),
+        (_, false) => order_for(bin, MIB, 4, 7),
     }
 }
 
@@ -118,8 +132,8 @@ impl Cache {
             return slabs::take_one(self.shard(), bin);
         }
         // After a turn, half leaves room to go either way.
-        let count = stack.depth().div_ceil(if turned { 2 } else { 1 }).min(batch(bin));
-        stack.refill(count, |out| slabs::refill(self.shard(), bin, out));
+        let count = stack.depth().div_ceil(if turned { 2 } else { 1 }).min(1 << batch_order(bin));
+        stack.edit(count, |out| slabs::refill(self.shard(), bin, out));
         self.history.repay(stack.len() * bin.shape().size as usize);
         stack.pop()
     }
@@ -131,6 +145,7 @@ impl Cache {
     #[cold]
     pub(super) unsafe fn overflow(&self, bin: Bin, block: usize) {
         let stack = self.stack(bin);
+        let unused = stack.depth() == 0;
         let turned = self.attached && self.adapt(bin, Miss::Full);
         if stack.vacancy().is_none() {
             let keep = if turned { stack.depth() / 2 } else { 0 };
@@ -139,7 +154,9 @@ impl Cache {
         }
         // SAFETY: the caller's promise.
         unsafe {
-            match stack.vacancy() {
+            // A thread that starts by freeing a block was handed it by another. Reusing it here would
+            // put the two threads in one cache line.
+            match stack.vacancy().filter(|_| !unused) {
                 Some(vacancy) => vacancy.fill(block),
                 None => self.flush(bin, &mut [block]),
             }
@@ -183,58 +200,58 @@ impl Cache {
             PAGES.lock().tick();
         }
         let turned = history.turned(bin, miss);
-        let depth = self.stack(bin).depth();
-        let limit = if turned { max_depth(bin) } else { batch(bin) };
-        if depth < limit {
-            self.grow(
-                bin,
-                (depth * if depth < 16 && bin.is_tiny() { 4 } else { 2 })
-                    .clamp(first_depth(bin), limit),
-            );
+        let order = self.stack(bin).order();
+        let limit = if turned { max_order(bin) } else { batch_order(bin) };
+        if order < limit {
+            let step = if order < 4 && bin.is_tiny() { 2 } else { 1 };
+            self.grow(bin, (order + step).clamp(first_order(bin), limit));
         }
         turned
     }
 
-    /// The cache's capacity and pins if the stack of `bin` had this depth.
-    fn totals_with(&self, bin: Bin, depth: usize) -> (usize, usize) {
+    /// The cache's capacity and pins if the stack of `bin` had this order.
+    fn totals_with(&self, bin: Bin, order: u32) -> (usize, usize) {
         let (history, shape, old) = (&self.history, bin.shape(), self.stack(bin).depth());
-        let total = |now: u32, each: usize| now as usize + depth * each - old * each;
+        let total = |now: u32, each: usize| now as usize + depth_of(order) * each - old * each;
         (
             total(history.capacity.get(), shape.size as usize),
             total(history.pins.get(), shape.units as usize),
         )
     }
 
-    fn grow(&self, bin: Bin, depth: usize) {
+    fn grow(&self, bin: Bin, order: u32) {
         let history = &self.history;
-        let (capacity, pins) = self.totals_with(bin, depth);
-        let least = if bin.is_tiny() { 4 } else { 0 };
-        if history.shedding.get() && depth > least && pins * registry::threads() > PINNED_UNITS {
+        let (capacity, pins) = self.totals_with(bin, order);
+        let least = if bin.is_tiny() { 3 } else { 0 };
+        if history.shedding.get() && order > least && pins * registry::threads() > PINNED_UNITS {
             return;
         }
         if !budget::grow(history.capacity(), capacity) {
             history.refusals.update(|refusals| refusals + 1);
             if history.refusals.get() == MAX_REFUSALS {
                 history.refusals.set(0);
-                let others = Bin::all().filter(|&other| other != bin);
-                others.for_each(|other| self.shrink(other, self.stack(other).depth() / 2));
+                let others =
+                    Bin::all().filter(|&other| other != bin && self.stack(other).order() > 0);
+                others.for_each(|other| self.shrink(other, self.stack(other).order() - 1));
             }
-        } else if self.set_depth(bin, depth).is_none() {
+        } else if self.set_order(bin, order).is_none() {
             budget::shrink(capacity, history.capacity());
         }
     }
 
-    fn shrink(&self, bin: Bin, depth: usize) {
+    fn shrink(&self, bin: Bin, order: u32) {
         let before = self.history.capacity();
         // SAFETY: a stack holds free blocks of its bin.
-        self.stack(bin).shed(depth, |blocks| unsafe { slabs::flush(None, bin, blocks) });
-        self.set_depth(bin, depth);
+        self.stack(bin).shed(depth_of(order), |blocks| unsafe {
+            slabs::flush(None, bin, blocks);
+        });
+        self.set_order(bin, order);
         budget::shrink(before, self.history.capacity());
     }
 
-    fn set_depth(&self, bin: Bin, depth: usize) -> Option<()> {
-        let (capacity, pins) = self.totals_with(bin, depth);
-        self.stack(bin).set_depth(depth)?;
+    fn set_order(&self, bin: Bin, order: u32) -> Option<()> {
+        let (capacity, pins) = self.totals_with(bin, order);
+        self.stack(bin).set_order(order)?;
         self.history.capacity.set(capacity as u32);
         self.history.pins.set(pins as u32);
         Some(())

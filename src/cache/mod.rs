@@ -46,7 +46,7 @@ pub struct Cache {
     /// How many sizes above the tiny ones go straight to a stack: all mid ones, or none.
     pub mid_span: u32,
     pub arm: Arm,
-    /// False for the two constant caches, which are always empty, always full and never written.
+    /// False for `BLANK`, which is always empty, always full and never written.
     attached: bool,
     shard: Cell<u8>,
     pub sampler: Sampler,
@@ -61,12 +61,11 @@ const _: () = assert!(size_of::<Cache>() <= 4096, "a thread's cache is one page"
 // which belongs to the registry's lock.
 unsafe impl Sync for Cache {}
 
-/// Every thread's cache until its first slow path, so no fast path asks "is it set up?".
-static UNBORN: Cache = Cache::blank();
-/// Its cache after its destructors have run.
-static RETIRED: Cache = Cache::blank();
+/// A thread's cache before its first slow path and after its destructors, so that no fast path asks
+/// "is it set up?".
+static BLANK: Cache = Cache::blank();
 
-tls::define_word!(UNBORN);
+tls::define_word!(BLANK);
 
 impl Cache {
     const fn blank() -> Self {
@@ -104,7 +103,7 @@ impl Cache {
         Bin::all().for_each(|bin| self.stacks[bin.index()].configure(bin, snapshot));
     }
 
-    /// This thread's cache, which may be one of the constant ones.
+    /// This thread's cache, which may be the blank one.
     #[inline(always)]
     pub fn current() -> &'static Self {
         // SAFETY: the word always holds a cache, which lives until the thread replaces it.
@@ -114,14 +113,10 @@ impl Cache {
     /// This thread's cache, after giving it one of its own if it should have one.
     #[inline]
     pub fn attach() -> &'static Self {
-        if Self::is_unborn() && registry::is_worth_a_cache() {
+        if !Self::current().attached && registry::is_worth_a_cache() {
             registry::attach();
         }
         Self::current()
-    }
-
-    fn is_unborn() -> bool {
-        core::ptr::eq(Self::current(), &UNBORN)
     }
 
     pub fn is_attached(&self) -> bool {

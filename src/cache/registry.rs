@@ -1,6 +1,6 @@
 //! All the thread caches: giving one to a new thread, and taking it back when the thread ends.
 
-use super::{Cache, RETIRED, budget};
+use super::{BLANK, Cache, budget};
 use crate::config::snapshot::snapshot;
 use crate::meta::pool::POOL;
 use crate::os::{glibc::keeping_errno, lock::Lock, process::scramble, tls};
@@ -13,7 +13,10 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// The caches of this many finished threads wait, whole and warm, for new threads.
 const MAX_PARKED: usize = 16;
 const BUCKETS: usize = 128;
+/// A thread with no cache counts its calls in its spare TLS word.
 const CALLS_WITHOUT_CACHE: usize = 128;
+/// That word after the thread's destructors: it must not get another cache.
+const RETIRED: usize = usize::MAX;
 
 type Link = Option<&'static Cache>;
 
@@ -145,13 +148,15 @@ fn destroy(cache: &'static Cache) {
 /// Among thousands of threads most hardly allocate, and a cache would double what each costs.
 #[cold]
 pub(super) fn is_worth_a_cache() -> bool {
-    threads() < THREAD_SHARDS || tls::count() > CALLS_WITHOUT_CACHE || snapshot().samples()
+    let calls = tls::spare().get();
+    tls::spare().set(calls.saturating_add(1));
+    threads() < THREAD_SHARDS || calls >= CALLS_WITHOUT_CACHE || snapshot().samples()
 }
 
 /// Gives this thread a cache, if it has had none and there is memory for one.
 #[cold]
 pub fn attach() {
-    if !Cache::is_unborn() {
+    if Cache::current().attached || tls::spare().get() == RETIRED {
         return;
     }
     snapshot();
@@ -168,7 +173,8 @@ pub fn attach() {
 
 #[cold]
 unsafe extern "C" fn detach(_: *mut c_void) {
-    tls::set(&raw const RETIRED as usize);
+    tls::set(&raw const BLANK as usize);
+    tls::spare().set(RETIRED);
     let mut registry = REGISTRY.lock();
     let Some(cache) = registry.remove() else { return };
     match registry.parked.iter_mut().find(|place| place.is_none()) {

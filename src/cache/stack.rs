@@ -6,8 +6,8 @@ use crate::config::header;
 use crate::config::snapshot::{HeaderMode, Route, Snapshot};
 use crate::meta::pool::{POOL, chunk_size};
 use core::cell::Cell;
-use core::ptr::NonNull;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::ptr::{NonNull, null_mut};
+use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 /// How `free` deals with a block of this bin.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,24 +37,38 @@ impl Lane {
     }
 }
 
-/// All that the fast paths need for a bin, in half a cache line.
+/// All that the fast paths need for a bin, in half a cache line. Loads are what those paths pay
+/// for, so an empty stack is found by the null below its first entry, and not by a count.
+///
+/// The atomics are only for statistics to read. Relaxed accesses are plain moves.
 #[repr(C, align(32))]
 pub struct Stack {
-    blocks: Cell<*mut usize>,
-    /// Atomic only so that statistics can read it. Relaxed accesses are plain moves.
-    len: AtomicU32,
-    /// `depth` if the default fast path may push, and otherwise 0: the stack then looks full.
-    hot_depth: Cell<u32>,
+    /// Just above the newest block.
+    top: AtomicPtr<usize>,
+    /// `end` if the lane is `FullHeader`, and otherwise null: the stack then looks full.
+    hot_end: Cell<*mut usize>,
+    end: AtomicPtr<usize>,
     pub ruler: Ruler,
-    depth: Cell<u16>,
     pub header: u8,
     pub lane: Lane,
+    /// The array has two to this power entries, the null included.
+    order: AtomicU8,
+}
+
+const _: () = assert!(size_of::<Stack>() == 32);
+
+/// The array of every stack of order 0.
+static NO_BLOCKS: [usize; 1] = [0];
+
+/// How many blocks a stack of this order holds.
+pub const fn depth_of(order: u32) -> usize {
+    (1 << order) - 1
 }
 
 /// Proof that a stack has room for one more block.
 pub struct Vacancy<'a> {
     stack: &'a Stack,
-    len: u32,
+    top: *mut usize,
 }
 
 impl Vacancy<'_> {
@@ -62,29 +76,29 @@ impl Vacancy<'_> {
     /// `block` is a free block of the stack's bin, and the stack has not changed since.
     #[inline(always)]
     pub unsafe fn fill(self, block: usize) {
-        // SAFETY: `len` is below the depth.
-        unsafe { self.stack.blocks.get().add(self.len as usize).write(block) };
-        self.stack.len.store(self.len + 1, Relaxed);
+        // SAFETY: `top` is below the end.
+        unsafe { self.top.write(block) };
+        self.stack.top.store(self.top.wrapping_add(1), Relaxed);
     }
 }
 
 impl Stack {
     pub const fn closed() -> Self {
+        let end = NO_BLOCKS.as_ptr_range().end.cast_mut();
         Self {
-            blocks: Cell::new(core::ptr::null_mut()),
-            len: AtomicU32::new(0),
-            hot_depth: Cell::new(0),
+            top: AtomicPtr::new(end),
+            hot_end: Cell::new(null_mut()),
+            end: AtomicPtr::new(end),
             ruler: Ruler::NOTHING,
-            depth: Cell::new(0),
             header: 0,
             lane: Lane::Cold,
+            order: AtomicU8::new(0),
         }
     }
 
     pub(super) fn configure(&mut self, bin: Bin, snapshot: &Snapshot) {
-        let shape = bin.shape();
-        self.ruler = shape.ruler;
-        self.header = header::for_class(shape.class);
+        self.ruler = bin.shape().ruler;
+        self.header = header::for_class(bin.shape().class);
         self.lane = if snapshot.counts() && bin.is_tiny() {
             Lane::Counted
         } else {
@@ -92,82 +106,102 @@ impl Stack {
         };
     }
 
-    #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.len.load(Relaxed) as usize
+    pub(super) fn order(&self) -> u32 {
+        self.order.load(Relaxed).into()
     }
 
     pub(super) fn depth(&self) -> usize {
-        self.depth.get() as usize
+        depth_of(self.order())
+    }
+
+    fn bottom(&self) -> *mut usize {
+        self.end.load(Relaxed).wrapping_sub(self.depth())
+    }
+
+    /// From another thread, this may be any number up to the depth while the stack is resized.
+    pub fn len(&self) -> usize {
+        let bytes = self.top.load(Relaxed).addr().wrapping_sub(self.bottom().addr());
+        self.depth().min(bytes / size_of::<usize>())
     }
 
     #[inline(always)]
     pub fn pop(&self) -> Option<usize> {
-        let len = self.len.load(Relaxed).checked_sub(1)?;
-        // SAFETY: the entries below the length are initialised.
-        let block = unsafe { self.blocks.get().add(len as usize).read() };
-        self.len.store(len, Relaxed);
+        let top = self.top.load(Relaxed).wrapping_sub(1);
+        // SAFETY: below the top there is a block or the null.
+        let block = unsafe { top.read() };
+        if block == 0 {
+            return None;
+        }
+        self.top.store(top, Relaxed);
         Some(block)
     }
 
     #[inline(always)]
-    fn vacancy_below(&self, depth: u32) -> Option<Vacancy<'_>> {
-        let len = self.len.load(Relaxed);
-        (len < depth).then_some(Vacancy { stack: self, len })
+    fn vacancy_below(&self, end: *mut usize) -> Option<Vacancy<'_>> {
+        let top = self.top.load(Relaxed);
+        if top < end { Some(Vacancy { stack: self, top }) } else { None }
     }
 
     #[inline(always)]
     pub fn vacancy(&self) -> Option<Vacancy<'_>> {
-        self.vacancy_below(self.depth.get().into())
+        self.vacancy_below(self.end.load(Relaxed))
     }
 
     /// A vacancy, if the lane is `FullHeader`.
     #[inline(always)]
     pub fn hot_vacancy(&self) -> Option<Vacancy<'_>> {
-        self.vacancy_below(self.hot_depth.get())
+        self.vacancy_below(self.hot_end.get())
     }
 
-    /// Lets `fill` write up to `count` blocks to the empty stack; it returns how many it wrote.
-    pub(super) fn refill(&self, count: usize, fill: impl FnOnce(&mut [usize]) -> usize) {
-        assert!((1..=self.depth()).contains(&count));
-        // SAFETY: the array has `depth` entries, of mapped memory, and only this thread uses it.
-        let len = fill(unsafe { core::slice::from_raw_parts_mut(self.blocks.get(), count) });
-        self.len.store(len.min(count) as u32, Relaxed);
+    /// Lets `change` work on the lowest `count` entries; it returns how many hold blocks afterwards.
+    pub(super) fn edit(&self, count: usize, change: impl FnOnce(&mut [usize]) -> usize) {
+        assert!(count <= self.depth());
+        // SAFETY: the array has that many entries, of mapped memory, and only this thread uses it.
+        let len = change(unsafe { core::slice::from_raw_parts_mut(self.bottom(), count) });
+        self.top.store(self.bottom().wrapping_add(len.min(count)), Relaxed);
     }
 
     /// Removes the oldest blocks, all but `keep`, and passes them to `flush`.
-    pub(super) fn shed<T: Default>(&self, keep: usize, flush: impl FnOnce(&mut [usize]) -> T) -> T {
+    pub(super) fn shed(&self, keep: usize, flush: impl FnOnce(&mut [usize])) {
         let len = self.len();
-        if len <= keep {
-            return T::default();
+        if len > keep {
+            self.edit(len, |blocks| {
+                flush(&mut blocks[..len - keep]);
+                blocks.copy_within(len - keep.., 0);
+                keep
+            });
         }
-        // SAFETY: the entries below the length are initialised, and only this thread uses them.
-        let blocks = unsafe { core::slice::from_raw_parts_mut(self.blocks.get(), len) };
-        self.len.store(keep as u32, Relaxed);
-        let result = flush(&mut blocks[..len - keep]);
-        blocks.copy_within(len - keep.., 0);
-        result
     }
 
-    /// Changes the depth to one that holds the present blocks. Fails if there is no memory.
-    pub(super) fn set_depth(&self, depth: usize) -> Option<()> {
-        let bytes =
-            |depth: usize| if depth == 0 { 0 } else { chunk_size(depth * size_of::<usize>()) };
-        assert!(self.len() <= depth);
-        if bytes(depth) != bytes(self.depth()) {
+    /// Changes to an order that holds the present blocks. Fails if there is no memory.
+    pub(super) fn set_order(&self, order: u32) -> Option<()> {
+        let bytes = |order: u32| size_of::<usize>() << order;
+        let (old, len) = (self.bottom().wrapping_sub(1), self.len());
+        assert!(len <= depth_of(order));
+        let mut new = old;
+        if order == 0
+            || self.order() == 0
+            || chunk_size(bytes(order)) != chunk_size(bytes(self.order()))
+        {
             let mut pool = POOL.lock();
-            let new =
-                if depth == 0 { core::ptr::null_mut() } else { pool.take(bytes(depth))?.as_ptr() };
-            if let Some(old) = NonNull::new(self.blocks.replace(new.cast())) {
-                // SAFETY: both arrays hold `len` entries, and the old one came from the pool.
-                unsafe {
-                    old.as_ptr().copy_to_nonoverlapping(new.cast(), self.len());
-                    pool.give(old.cast(), bytes(self.depth()));
+            new = NO_BLOCKS.as_ptr().cast_mut();
+            // SAFETY: both arrays have room for the null and the blocks, and those of an order
+            // above 0 belong to the pool.
+            unsafe {
+                if order > 0 {
+                    new = pool.take(bytes(order))?.as_ptr().cast();
+                    new.copy_from_nonoverlapping(old, 1 + len);
+                }
+                if self.order() > 0 {
+                    pool.give(NonNull::new_unchecked(old).cast(), bytes(self.order()));
                 }
             }
         }
-        self.depth.set(depth as u16);
-        self.hot_depth.set(if self.lane == Lane::FullHeader { depth as u32 } else { 0 });
+        let end = new.wrapping_add(1 << order);
+        self.top.store(new.wrapping_add(1 + len), Relaxed);
+        self.end.store(end, Relaxed);
+        self.order.store(order as u8, Relaxed);
+        self.hot_end.set(if self.lane == Lane::FullHeader { end } else { null_mut() });
         Some(())
     }
 }

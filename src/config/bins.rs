@@ -54,23 +54,26 @@ impl Bin {
         Self((MID + quarter_step(size - LINE)) as u8)
     }
 
-    /// The bin for `size` bytes at a multiple of `align`, a power of two above `MIN_ALIGN`.
-    /// A tiny slot needs `extra` bytes more.
-    #[inline]
-    pub fn aligned(size: usize, extra: usize, align: usize) -> Option<Self> {
+    /// The tiny bin for `size` bytes and a header at a multiple of `align`, which is a power of two
+    /// above `MIN_ALIGN`.
+    ///
+    /// Here and below, a multiple of `align` rounded up to the next slot size is still one.
+    #[inline(always)]
+    pub fn aligned_tiny(size: usize, align: usize) -> Option<Self> {
+        let last = size | (align - 1);
+        // Steps of 32 up to 512, then of 64.
+        (last < KIB).then(|| Self((ALIGNED_TINY + (last / 32).min(last / 64 + 8)) as u8))
+    }
+
+    /// The mid bin for a request that `aligned_tiny` has none for.
+    #[inline(always)]
+    pub fn aligned_mid(size: usize, align: usize) -> Option<Self> {
         if size > MID_MAX || align > UNIT {
-            return None;
-        }
-        // A multiple of `align`, rounded up to the next slot size, is still a multiple of it.
-        let round = |bytes: usize| (bytes + align - 1) & !(align - 1);
-        let slot = round((size + extra).max(1));
-        if slot <= KIB {
-            let step = if slot <= 512 { slot / 32 } else { slot.div_ceil(64) + 8 };
-            Some(Self((ALIGNED_TINY + step - 1) as u8))
+            None
         } else if align <= LINE {
             Some(Self::mid(size.max(TINY_MAX + 1)))
         } else {
-            let slot = round(size.max(KIB));
+            let slot = ((size.max(KIB) - 1) | (align - 1)) + 1;
             (slot <= MID_MAX).then(|| Self((ALIGNED_MID + quarter_step(slot)) as u8))
         }
     }
@@ -134,13 +137,8 @@ pub struct Shape {
 impl Shape {
     const fn new(size: usize, first: usize, units: usize) -> Self {
         let slots = (units * UNIT - first) / size;
-        let inverse = ((1 << 32) / size + 1) as u32;
-        let per_slot = inverse.wrapping_mul(size as u32);
-        let ruler = Ruler {
-            inverse,
-            bias: inverse.wrapping_mul(first as u32),
-            span: per_slot * slots as u32,
-        };
+        let ruler =
+            Ruler { inverse: ((1 << 32) / size + 1) as u32, first_sixteenths: (first / 16) as u8 };
         let class = header::class_of(size - 1);
         Self {
             size: size as u32,
@@ -161,10 +159,16 @@ impl Shape {
         Self::new(size, 0, units)
     }
 
+    /// `offset / size`, if that leaves no remainder.
+    #[inline(always)]
+    pub fn slot_near(&self, offset: usize) -> usize {
+        offset.wrapping_mul(self.ruler.inverse as usize) >> 32
+    }
+
     /// The slot of the block that starts `offset` bytes after the slab's first block.
     #[inline(always)]
     pub fn slot_at(&self, offset: usize) -> Option<usize> {
-        let slot = offset.wrapping_mul(self.ruler.inverse as usize) >> 32;
+        let slot = self.slot_near(offset);
         (slot * self.size as usize == offset && slot < self.slots as usize).then_some(slot)
     }
 
@@ -173,24 +177,25 @@ impl Shape {
     }
 }
 
-/// Tells with one multiplication whether an address in a tiny slab is the start of a block.
+/// Tells with one multiplication whether an address in a tiny slab is a whole number of slots after
+/// the first block. That includes the end of the last block, where no header is ever written.
 ///
-/// `inverse` is just above 2^32 / size. Modulo 2^32, it takes the offsets of the blocks to the
-/// first few multiples of a small number, and every other offset to something far larger.
+/// `inverse` is just above 2^32 / size. Modulo 2^32, it takes the offsets of the blocks to at most
+/// 2^16, and every other offset to at least 2^21.
 #[derive(Clone, Copy)]
+#[repr(C, packed)]
 pub struct Ruler {
     inverse: u32,
-    bias: u32,
-    span: u32,
+    first_sixteenths: u8,
 }
 
 impl Ruler {
-    pub const NOTHING: Self = Self { inverse: 0, bias: 0, span: 0 };
+    pub const NOTHING: Self = Self { inverse: 0, first_sixteenths: 0 };
 
     #[inline(always)]
-    pub fn starts_block(&self, address: usize) -> bool {
-        let offset = (address % UNIT) as u32;
-        offset.wrapping_mul(self.inverse).wrapping_sub(self.bias) < self.span
+    pub fn is_on_boundary(self, address: usize) -> bool {
+        let offset = ((address % UNIT) as u32).wrapping_sub(16 * self.first_sixteenths as u32);
+        offset.wrapping_mul(self.inverse) < 1 << 20
     }
 }
 
@@ -226,8 +231,9 @@ static SHAPES: [Shape; BINS] = {
     shapes
 };
 
-/// By the sixteens of bytes that a slot must have.
-static TINY_BY_SIZE: [Bin; 67] = {
+/// By the sixteens of bytes that a slot must have. Not a static, so that other crates
+/// can fold it for a constant size.
+const TINY_BY_SIZE: &[Bin; 67] = &{
     let mut table = [Bin::NONE; 67];
     let (mut index, mut step) = (0, 0);
     while index < table.len() {
@@ -266,7 +272,7 @@ mod tests {
     fn an_aligned_request_gets_a_bin_that_is_aligned_and_big_enough() {
         for align in (5..=16).map(|log| 1 << log) {
             for size in (0..3000).chain((3000..=256 * KIB).step_by(61)) {
-                let bin = Bin::aligned(size, 1, align).unwrap();
+                let bin = Bin::aligned_tiny(size, align).or(Bin::aligned_mid(size, align)).unwrap();
                 let slot = bin.shape().size as usize;
                 assert!(bin.shape().alignment() >= align, "{size} at {align}");
                 assert!(slot >= size + usize::from(bin.is_tiny()), "{size} at {align}");
@@ -283,10 +289,10 @@ mod tests {
             let stride = if bin.is_tiny() { 1 } else { 16 };
             for address in (0..shape.units as usize * UNIT).step_by(stride) {
                 let slot = address.checked_sub(first).filter(|offset| offset % size == 0);
+                assert!(!bin.is_tiny() || shape.ruler.is_on_boundary(address) == slot.is_some());
                 let slot =
                     slot.map(|offset| offset / size).filter(|&slot| slot < shape.slots as usize);
                 assert_eq!(shape.slot_at(address.wrapping_sub(first)), slot);
-                assert!(!bin.is_tiny() || shape.ruler.starts_block(address) == slot.is_some());
             }
         }
     }

@@ -31,8 +31,8 @@ pub enum Block {
 /// `address` lies in a slab of the stack's bin, which is tiny.
 #[inline(always)]
 pub unsafe fn has_header(stack: &Stack, address: usize) -> bool {
-    // SAFETY: the header is read only at the start of a block.
-    stack.ruler.starts_block(address) && unsafe { header::read(address) } == stack.header
+    // SAFETY: the byte before a boundary is in the slab.
+    stack.ruler.is_on_boundary(address) && unsafe { header::read(address) } == stack.header
 }
 
 /// Whether `address` passes the check of its bin's direct route.
@@ -115,7 +115,7 @@ fn locate(address: usize) -> Place {
 /// `address` lies in a slab of `bin`.
 #[inline(always)]
 unsafe fn check_tiny(address: usize, bin: Bin, snapshot: &Snapshot) -> Result<usize, Fault> {
-    if !bin.shape().ruler.starts_block(address) {
+    if bin.shape().slot_at((address % UNIT).wrapping_sub(bin.shape().first as usize)).is_none() {
         return Err(Fault::Interior);
     }
     // SAFETY: the address starts a block of `bin`.

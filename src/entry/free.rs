@@ -41,8 +41,9 @@ pub unsafe fn free_or(pointer: *mut u8, otherwise: impl FnOnce(usize, &Stack)) {
         if !block::has_header(stack, address) {
             return free_cold(address);
         }
-        header::write(address, RETIRED);
         vacancy.fill(address);
+        // Last, or the compiler makes this path jump to the ending that the others have.
+        header::write(address, RETIRED);
     }
 }
 

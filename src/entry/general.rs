@@ -106,7 +106,10 @@ extern "C" fn allocate_general(size: usize, align: usize, zeroed: bool) -> *mut 
 fn attempt(request: Request, cache: &Cache, snapshot: &Snapshot, sampled: bool) -> Option<usize> {
     let Request { size, align, zeroed } = request;
     let bin = match size {
-        _ if align > MIN_ALIGN => Bin::aligned(size, overhead(snapshot), align),
+        _ if align > MIN_ALIGN => {
+            Bin::aligned_tiny((size + overhead(snapshot)).saturating_sub(1), align)
+                .or_else(|| Bin::aligned_mid(size, align))
+        }
         ..=TINY_MAX => Some(tiny_bin(snapshot, size)),
         _ => (size <= MID_MAX).then(|| Bin::mid(size)),
     };

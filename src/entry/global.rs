@@ -1,7 +1,7 @@
 //! The Rust interface.
 
 use super::{free, malloc, realloc::reallocate};
-use crate::cache::{Cache, stack::Stack};
+use crate::cache::stack::Stack;
 use crate::config::bins::MIN_ALIGN;
 use core::alloc::{GlobalAlloc, Layout};
 
@@ -19,11 +19,16 @@ use core::alloc::{GlobalAlloc, Layout};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hakmem;
 
-// Only the default fast paths are inlined into the program; these two hold the rest.
+// Only the default fast paths are inlined into the program; these hold the rest.
 
 #[inline(never)]
-extern "C" fn allocate_diverted(size: usize, cache: &Cache) -> *mut u8 {
-    malloc::allocate_diverted(cache, size)
+extern "C" fn allocate_diverted(size: usize) -> *mut u8 {
+    malloc::allocate_diverted(size)
+}
+
+#[inline(never)]
+extern "C" fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
+    malloc::allocate_over_aligned(size, align)
 }
 
 #[inline(never)]
@@ -37,10 +42,8 @@ unsafe impl GlobalAlloc for Hakmem {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         match layout.size() {
-            size if layout.align() > MIN_ALIGN => {
-                malloc::allocate_over_aligned(size, layout.align())
-            }
-            size => malloc::allocate_or(size, |cache| allocate_diverted(size, cache)),
+            size if layout.align() > MIN_ALIGN => allocate_over_aligned(size, layout.align()),
+            size => malloc::take_hot(size).unwrap_or_else(|| allocate_diverted(size)),
         }
     }
 

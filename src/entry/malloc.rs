@@ -12,21 +12,23 @@ use core::hint::assert_unchecked;
 /// A block of at least `size` bytes, or null with `errno` set.
 #[inline(always)]
 pub fn allocate(size: usize) -> *mut u8 {
-    allocate_or(size, |cache| allocate_diverted(cache, size))
+    match take_hot(size) {
+        Some(block) => block,
+        None => allocate_diverted(size),
+    }
 }
 
-/// The hot path of `allocate`, which leaves all else to `otherwise`.
+/// The hot path of `allocate`.
 #[inline(always)]
-pub fn allocate_or(size: usize, otherwise: impl FnOnce(&Cache) -> *mut u8) -> *mut u8 {
+pub fn take_hot(size: usize) -> Option<*mut u8> {
     let cache = Cache::current();
-    if size < cache.hot_limit {
-        // SAFETY: the limit is at most one more than this.
-        unsafe { assert_unchecked(size <= TINY_MAX) };
-        if let Some(block) = pop_with_header(cache, Bin::tiny(size)) {
-            return block as *mut u8;
-        }
+    if size >= cache.hot_limit {
+        super::unlikely();
+        return None;
     }
-    otherwise(cache)
+    // SAFETY: the limit is at most one more than this.
+    unsafe { assert_unchecked(size <= TINY_MAX) };
+    Some(pop_with_header(cache, Bin::tiny(size))? as *mut u8)
 }
 
 /// HOTFULL: the header is stored with no look at the mode or the guard.
@@ -47,28 +49,47 @@ fn pop_mid(cache: &Cache, bin: Bin) -> Option<usize> {
     Some(block)
 }
 
-/// The OFF mode, mid blocks, and the way to the other arms.
+/// The short paths beside the hot one: the OFF mode, and mid blocks.
 #[inline(always)]
-pub fn allocate_diverted(cache: &Cache, size: usize) -> *mut u8 {
+fn take_beside(size: usize) -> Option<*mut u8> {
     super::unlikely();
-    if size < cache.bare_limit as usize {
-        // SAFETY: the limit is at most one more than this.
-        unsafe { assert_unchecked(size <= TINY_MAX) };
-        if let Some(block) = cache.stack(Bin::bare(size)).pop() {
-            return block as *mut u8;
+    let cache = Cache::current();
+    // SAFETY: the limits are at most those of the tiers.
+    let block = unsafe {
+        if size < cache.bare_limit as usize {
+            assert_unchecked(size <= TINY_MAX);
+            cache.stack(Bin::bare(size)).pop()
+        } else if size.wrapping_sub(TINY_MAX + 1) < cache.mid_span as usize {
+            assert_unchecked(size > TINY_MAX && size <= MID_MAX);
+            pop_mid(cache, Bin::mid(size))
+        } else {
+            None
         }
-    } else if size.wrapping_sub(TINY_MAX + 1) < cache.mid_span as usize {
-        // SAFETY: the span is at most that of the mid sizes.
-        unsafe { assert_unchecked(size > TINY_MAX && size <= MID_MAX) };
-        if let Some(block) = pop_mid(cache, Bin::mid(size)) {
-            return block as *mut u8;
-        }
-    } else if cache.arm == Arm::Unified {
-        return allocate_unified(size, cache);
-    } else if cache.arm == Arm::Sampled {
-        return allocate_sampled(size, cache);
+    };
+    Some(block? as *mut u8)
+}
+
+/// A block straight from the thread's cache, or nothing.
+#[inline(always)]
+pub fn take_cached(size: usize) -> Option<*mut u8> {
+    match take_hot(size) {
+        None => take_beside(size),
+        block => block,
     }
-    allocate_cold(size)
+}
+
+/// What follows the hot path of `allocate`.
+#[inline(always)]
+pub fn allocate_diverted(size: usize) -> *mut u8 {
+    if let Some(block) = take_beside(size) {
+        return block;
+    }
+    let cache = Cache::current();
+    match cache.arm {
+        Arm::General => allocate_cold(size),
+        Arm::Unified => allocate_unified(size, cache),
+        Arm::Sampled => allocate_sampled(size, cache),
+    }
 }
 
 // The functions that the hot paths lead to are `extern "C"` so that they cannot unwind, and a jump
@@ -111,16 +132,26 @@ pub fn allocate_aligned(size: usize, align: usize) -> *mut u8 {
     if align <= MIN_ALIGN { allocate(size) } else { allocate_over_aligned(size, align) }
 }
 
-#[inline(never)]
-pub extern "C" fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
+#[inline(always)]
+pub fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
     let cache = Cache::current();
-    let bare = cache.bare_limit != 0;
-    let cached = || match Bin::aligned(size, usize::from(!bare), align)? {
-        bin if !bin.is_tiny() => pop_mid(cache, bin),
-        bin if bare => cache.stack(bin).pop(),
-        bin => pop_with_header(cache, bin),
+    let bare =
+        || Bin::aligned_tiny(size.saturating_sub(1), align).filter(|_| cache.bare_limit != 0);
+    let block = if cache.hot_limit != 0
+        && let Some(bin) = Bin::aligned_tiny(size, align)
+    {
+        pop_with_header(cache, bin)
+    } else if let Some(bin) = bare() {
+        cache.stack(bin).pop()
+    } else if Bin::aligned_tiny(size, align).is_none()
+        && cache.mid_span != 0
+        && let Some(bin) = Bin::aligned_mid(size, align)
+    {
+        pop_mid(cache, bin)
+    } else {
+        None
     };
-    match (bare || cache.hot_limit != 0).then(cached).flatten() {
+    match block {
         Some(block) => block as *mut u8,
         None => general::allocate(Request { size, align, zeroed: false }),
     }

@@ -4,7 +4,7 @@ use super::block::{self, Block};
 use super::general::MAX_REQUEST;
 use super::{free::free, malloc::allocate_aligned};
 use crate::cache::{Cache, stack::Lane};
-use crate::config::bins::{MID_MAX, UNIT};
+use crate::config::bins::{MID_MAX, TINY_MAX, UNIT};
 use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::snapshot;
 use crate::observe::profile;
@@ -15,10 +15,16 @@ use crate::pages::{PAGES, WINDOW, usage};
 #[inline(always)]
 fn direct_usable_size(address: usize) -> Option<usize> {
     let bin = WINDOW.bin(address)?;
-    let stack = Cache::current().stack(bin);
-    let header = usize::from(matches!(stack.lane, Lane::FullHeader | Lane::LightHeader));
-    // SAFETY: the window has the address in that bin.
-    unsafe { block::passes(stack, stack.lane, address) }.then(|| bin.shape().size as usize - header)
+    let (stack, slot) = (Cache::current().stack(bin), bin.shape().size as usize);
+    // SAFETY: the window has the address in that bin, and each check is its lane's.
+    unsafe {
+        match stack.lane {
+            Lane::FullHeader => block::has_header(stack, address).then_some(slot - 1),
+            Lane::LiveByte => block::passes(stack, Lane::LiveByte, address).then_some(slot),
+            Lane::NoHeader => Some(slot),
+            _ => None,
+        }
+    }
 }
 
 #[inline(always)]
@@ -43,7 +49,7 @@ pub unsafe fn usable_size(pointer: *mut u8) -> usize {
 /// A block stays where it is unless it is too small, or moving would save half of it.
 #[inline(always)]
 fn still_suits(usable: usize, size: usize) -> bool {
-    size <= usable && usable <= 2 * size + 16
+    size <= usable && usable <= 2 * size + 32
 }
 
 /// Resizes a block, which keeps its alignment of `align`. On failure it returns null with `errno`
@@ -57,7 +63,7 @@ pub unsafe fn reallocate(pointer: *mut u8, size: usize, align: usize) -> *mut u8
     unsafe {
         match direct_usable_size(pointer as usize) {
             Some(usable) if still_suits(usable, size) => pointer,
-            Some(usable) => relocate(pointer, size, align, usable),
+            Some(usable) => relocate_direct(pointer, size, align, usable),
             None => reallocate_indirect(pointer, size, align),
         }
     }
@@ -103,15 +109,23 @@ fn resize_big(pointer: *mut u8, len: usize, size: usize, align: usize) -> Option
     Some(start as *mut u8)
 }
 
+/// A block that grows by a small step will grow again, so it gets room to: up to the end of its
+/// class if it is tiny, and otherwise half as much again. One that doubles brings its own room.
+#[inline(always)]
+fn with_headroom(size: usize, usable: usize) -> usize {
+    match size {
+        _ if size < usable || size - usable > usable / 2 + 16 => size,
+        ..64 => size,
+        64..512 => (size + 1).next_power_of_two() - 1,
+        512..=TINY_MAX => TINY_MAX,
+        _ => size.max(MID_MAX.min(usable + usable / 2)),
+    }
+}
+
 /// # Safety
 /// `pointer` is a live block with that usable size.
-#[inline(never)]
-unsafe extern "C" fn relocate(
-    pointer: *mut u8,
-    size: usize,
-    align: usize,
-    usable: usize,
-) -> *mut u8 {
+#[inline(always)]
+unsafe fn relocate(pointer: *mut u8, size: usize, align: usize, usable: usize) -> *mut u8 {
     let new = allocate_aligned(size, align);
     if !new.is_null() {
         // SAFETY: the blocks are distinct, and each has that many bytes.
@@ -121,4 +135,17 @@ unsafe extern "C" fn relocate(
         }
     }
     new
+}
+
+/// # Safety
+/// As for `relocate`.
+#[inline(never)]
+unsafe extern "C" fn relocate_direct(
+    pointer: *mut u8,
+    size: usize,
+    align: usize,
+    usable: usize,
+) -> *mut u8 {
+    // SAFETY: the caller's promise.
+    unsafe { relocate(pointer, with_headroom(size, usable), align, usable) }
 }

@@ -1,4 +1,4 @@
-//! Two words of initial-exec TLS: the thread's cache, and a count of its calls without one.
+//! Two words of initial-exec TLS.
 //!
 //! `thread_local!` in a shared library calls `__tls_get_addr`, which is slow and may call `free`.
 //! So little fits the static TLS that glibc keeps spare, so `dlopen` works.
@@ -68,12 +68,10 @@ pub fn get() -> usize {
     word
 }
 
-/// Adds one to the second word, and returns it.
-pub fn count() -> usize {
-    // SAFETY: as in `get`.
-    let count = unsafe { &mut *(address() as *mut usize).add(1) };
-    *count += 1;
-    *count
+/// The second word, which starts as 0. Use it at once.
+pub fn spare() -> &'static core::cell::Cell<usize> {
+    // SAFETY: as in `get`; the reference cannot leave the thread.
+    unsafe { &*(address() as *const core::cell::Cell<usize>).add(1) }
 }
 
 pub fn set(word: usize) {

@@ -139,9 +139,9 @@ impl<O: Os> PageHeap<O> {
     }
 
     pub fn give_slab(&mut self, first: Unit) {
-        let units = first.bin().shape().units as usize;
+        let (units, tiny) = (first.bin().shape().units as usize, first.bin().is_tiny());
         (0..units).for_each(|depth| self.mark(first.offset(depth as isize), Bin::NONE, true));
-        self.runs.give(first, units);
+        self.runs.give(first, units, tiny);
         self.slabs -= units * UNIT;
         self.after_giving();
     }
@@ -186,7 +186,7 @@ impl<O: Os> PageHeap<O> {
         match self.large_at(start) {
             Some(unit) => {
                 self.mark(unit, Bin::NONE, true);
-                self.runs.give(unit, len / UNIT);
+                self.runs.give(unit, len / UNIT, false);
             }
             None => self.mappings.free(&mut self.os, Span { start, len }),
         }
@@ -214,7 +214,7 @@ impl<O: Os> PageHeap<O> {
                         .extend(&mut self.os, unit, units, new_units - units, huge_pages)?
                         .fresh;
                 } else {
-                    self.runs.give(unit.offset(new_units as isize), units - new_units);
+                    self.runs.give(unit.offset(new_units as isize), units - new_units, false);
                 }
                 unit.descriptor().units.store(new_units as u16, Relaxed);
                 (start, new_units * UNIT, fresh)

@@ -17,6 +17,8 @@ use crate::os::{lock::Lock, memory::Linux};
 use heap::{PageHeap, Policy};
 use window::Window;
 
+pub use runs::Run;
+
 pub static WINDOW: Window = Window::new();
 
 pub static PAGES: Lock<PageHeap<Linux>> = Lock::new(PageHeap::new(Linux, &WINDOW, || Policy {

@@ -33,6 +33,8 @@ struct Segment {
     dirty: Bits,
     /// Free units that may not be zero. All of them are dirty.
     written: Bits,
+    /// Units whose last use was a tiny slab.
+    tiny: Bits,
     /// One that is not also free has been lost to somebody else's mapping.
     unmapped: Bits,
 }
@@ -50,6 +52,8 @@ pub struct Run {
     pub unit: Unit,
     /// The addresses outside this range hold zeros.
     pub written: Range<usize>,
+    /// The first unit has what is left of a block that was not tiny.
+    pub held_bigger_blocks: bool,
     /// Bytes that were not in RAM.
     pub fresh: usize,
 }
@@ -185,13 +189,18 @@ impl Runs {
         free.then(|| self.claim(os, index, range, huge).ok())?
     }
 
-    pub fn give(&mut self, unit: Unit, units: usize) {
+    pub fn give(&mut self, unit: Unit, units: usize, tiny: bool) {
         let (Ok(index) | Err(index)) = self.position(unit.start());
         let segment = &mut self.segments[index];
         let range = unit.index()..unit.index() + units;
         segment.free.insert(&range);
         segment.dirty.insert(&range);
         segment.written.insert(&range);
+        if tiny {
+            segment.tiny.insert(&range)
+        } else {
+            segment.tiny.remove(&range)
+        }
         segment.longest = [SEGMENT_UNITS; 2];
         self.dirty += units * UNIT;
     }
@@ -225,6 +234,7 @@ impl Runs {
         segment.dirty.remove(&range);
         segment.written.remove(&range);
         Ok(Run {
+            held_bigger_blocks: !written.is_empty() && !segment.tiny.contains(range.start),
             // SAFETY: it is in that segment.
             unit: unsafe { Unit::containing(segment.address(range.start)) },
             written: segment.address(written.start)..segment.address(written.end),
@@ -288,6 +298,7 @@ impl Runs {
             free: Bits::of(&USABLE),
             dirty: Bits::EMPTY,
             written: Bits::EMPTY,
+            tiny: Bits::EMPTY,
             unmapped: Bits::of(&(mapped..SEGMENT_UNITS)),
         }])?;
         self.segments[index..].rotate_right(1);

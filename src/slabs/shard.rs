@@ -26,6 +26,16 @@ struct Shelf {
     lending: bool,
 }
 
+impl Shelf {
+    #[inline(never)]
+    fn release(&mut self, slab: Slab, pages: &Lock<PageHeap<impl Os>>) {
+        self.ring.remove(slab);
+        self.slots -= slab.unused();
+        self.unused -= slab.unused();
+        pages.lock().give_slab(slab.0);
+    }
+}
+
 pub struct Shard {
     depot_bytes: usize,
     /// Bytes issued that `usage` has not been told of.
@@ -110,7 +120,7 @@ impl Shard {
         let run = pages.lock().take_slab(bin, index != super::SAMPLED);
         if let Some(run) = run {
             let shelf = &mut self.shelves[bin.index()];
-            shelf.ring.push(Slab::new(run.unit, index, run.written.is_empty()));
+            shelf.ring.push(Slab::new(&run, index));
             shelf.slots += bin.shape().slots as usize;
             shelf.unused += bin.shape().slots as usize;
         }
@@ -122,6 +132,7 @@ impl Shard {
     ///
     /// # Safety
     /// Each address lies in a slab of `bin`, and the caller gives the blocks up.
+    #[inline(never)]
     pub unsafe fn give(
         &mut self,
         index: usize,
@@ -129,7 +140,7 @@ impl Shard {
         blocks: &mut [usize],
         pages: &Lock<PageHeap<impl Os>>,
     ) -> usize {
-        let (shelf, shape) = (&mut self.shelves[bin.index()], bin.shape());
+        let (shelf, shape) = (&mut self.shelves[bin.index()], &{ *bin.shape() });
         let (mut next, mut others, mut returned) = (0, 0, 0);
         while let Some(&block) = blocks.get(next) {
             // SAFETY: the caller's promise.
@@ -139,20 +150,22 @@ impl Shard {
                 (next, others) = (next + 1, others + 1);
                 continue;
             }
-            let (seen, given) = slab.give(bin, &blocks[next..]);
-            next += seen;
-            returned += given;
+            let given = if slab.0.bin() == bin { slab.give(shape, &blocks[next..]) } else { 0 };
+            if given == 0 {
+                slab.reject(bin, block);
+                next += 1;
+                continue;
+            }
+            (next, returned) = (next + given, returned + given);
             shelf.unused += given;
-            if given > 0 && slab.unused() == given {
+            if slab.unused() == given {
                 shelf.ring.push(slab);
             }
-            if given > 0 && slab.unused() == shape.slots as usize {
-                shelf.ring.remove(slab);
-                shelf.slots -= shape.slots as usize;
-                shelf.unused -= shape.slots as usize;
-                pages.lock().give_slab(slab.0);
+            if slab.unused() == shape.slots as usize {
+                shelf.release(slab, pages);
             }
         }
+
         self.note_issued(bin, -(returned as isize));
         others
     }

@@ -4,10 +4,10 @@
 
 use super::live;
 use crate::config::bins::{Bin, Shape, UNIT};
-use crate::config::header::{self, RETIRED};
+
 use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::{HeaderMode, snapshot};
-use crate::pages::segment::Unit;
+use crate::pages::{Run, segment::Unit};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -18,8 +18,9 @@ pub const POISON: u8 = 0xDF;
 pub struct Slab(pub Unit);
 
 impl Slab {
-    /// Sets up the run at `first`, which the page heap has marked with its bin.
-    pub fn new(first: Unit, shard: usize, zeroed: bool) -> Self {
+    /// Sets up `run`, which the page heap has marked with its bin.
+    pub fn new(run: &Run, shard: usize) -> Self {
+        let first = run.unit;
         let (bin, descriptor) = (first.bin(), first.descriptor());
         let slots = bin.shape().slots as usize;
         descriptor.shard.store(shard as u8, Relaxed);
@@ -29,17 +30,14 @@ impl Slab {
             first.bitmap_word(word).set(!0 >> (64 * (word + 1)).saturating_sub(slots));
         }
         if !bin.is_tiny() {
-            live::reset(first, bin.shape().units as usize, zeroed);
+            live::reset(first, bin.shape().units as usize, run.written.is_empty());
         } else if snapshot().guard {
             // SAFETY: a tiny slab is one unit, and this one holds no block yet.
             unsafe { (first.start() as *mut u8).write_bytes(POISON, UNIT) };
-        } else if !zeroed && snapshot().header != HeaderMode::Off {
-            // An old byte that looks like a header would let an unused slot be freed.
-            let (shape, block) = (bin.shape(), Self(first).first_block(bin.shape()));
-            // SAFETY: the slots are ours.
-            (0..slots).for_each(|slot| unsafe {
-                header::write(block + slot * shape.size as usize, RETIRED)
-            });
+        } else if run.held_bigger_blocks && snapshot().header != HeaderMode::Off {
+            // Their contents could pass for a header, and hide a second free of one of them.
+            // SAFETY: as above.
+            unsafe { (first.start() as *mut u8).write_bytes(0, UNIT) };
         }
         Self(first)
     }
@@ -114,43 +112,41 @@ impl Slab {
         descriptor.cursor.set(word as u32);
     }
 
-    /// Marks as unused the blocks at the start of `blocks` that lie in this slab, the first of
-    /// which does. Returns how many it looked at, and how many of those were not misuse.
-    #[inline]
-    pub fn give(self, bin: Bin, blocks: &[usize]) -> (usize, usize) {
-        let shape = bin.shape();
-        if self.0.bin() != bin {
-            // The slab went back to the page heap while a second copy of the block was cached.
-            misuse::report(Fault::DoubleFree, blocks[0]);
-            return (1, 0);
-        }
-        let (descriptor, first) = (self.0.descriptor(), self.first_block(shape));
-        // The current bitmap word stays in a register while neighbouring blocks go by.
-        let (mut word, mut bits, mut lowest) = (usize::MAX, 0, descriptor.cursor.get() as usize);
-        let (mut cell, mut given) = (&core::cell::Cell::new(0), 0);
-        for &block in blocks {
-            let Some(slot) = shape.slot_at(block.wrapping_sub(first)) else { break };
-            if slot / 64 != word {
-                cell.set(bits);
-                word = slot / 64;
-                cell = self.0.bitmap_word(word);
-                bits = cell.get();
-                lowest = lowest.min(word);
-            }
-            if bits >> (slot % 64) & 1 != 0 {
+    /// Marks as unused the blocks at the start of `blocks` that share a bitmap word with the first,
+    /// which lies in this slab. Returns how many: 0 if the first is not a block in use.
+    #[inline(always)]
+    pub fn give(self, shape: &Shape, blocks: &[usize]) -> usize {
+        let (descriptor, first, size) =
+            (self.0.descriptor(), self.first_block(shape), shape.size as usize);
+        let Some(slot) = shape.slot_at(blocks[0].wrapping_sub(first)) else { return 0 };
+        let (word, lowest) = (slot / 64, slot & !63);
+        let (base, span) = (first + lowest * size, (shape.slots as usize - lowest).min(64) * size);
+        // The word stays in a register while neighbouring blocks go by.
+        let cell = self.0.bitmap_word(word);
+        let (mut bits, mut given, mut bit) = (cell.get(), 0, slot % 64);
+        while bits >> (bit % 64) & 1 == 0 {
+            bits |= 1 << (bit % 64);
+            given += 1;
+            let Some(offset) = blocks.get(given).map(|block| block.wrapping_sub(base)) else {
+                break;
+            };
+            bit = shape.slot_near(offset);
+            if offset >= span || bit * size != offset {
                 break;
             }
-            bits |= 1 << (slot % 64);
-            given += 1;
         }
         cell.set(bits);
-        descriptor.cursor.set(lowest as u32);
+        descriptor.cursor.update(|cursor| cursor.min(word as u32));
         descriptor.unused.update(|unused| unused + given as u32);
-        if given == 0 {
-            let fault = if self.is_unused(blocks[0]) { Fault::DoubleFree } else { Fault::Interior };
-            misuse::report(fault, blocks[0]);
-        }
-        (given.max(1), given)
+        given
+    }
+
+    /// Reports a block that `give` would not take.
+    #[cold]
+    pub fn reject(self, bin: Bin, block: usize) {
+        // The slab may have gone back to the page heap while a second copy of the block was cached.
+        let freed = self.0.bin() != bin || self.is_unused(block);
+        misuse::report(if freed { Fault::DoubleFree } else { Fault::Interior }, block);
     }
 
     /// The address ranges whose contents are not needed: no block in use, header or poison.
