@@ -4,11 +4,11 @@
 //! both directions grows further, because only then does depth save work.
 
 use super::{Cache, budget, registry, stack::depth_of};
-use crate::config::bins::{BINS, Bin};
+use crate::config::bins::Bin;
 use crate::config::snapshot::{Purge, snapshot};
 use crate::os::memory::{KIB, MIB};
 use crate::pages::PAGES;
-use crate::slabs;
+use crate::slabs::{self, THREAD_SHARDS};
 use core::cell::Cell;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -20,7 +20,11 @@ const PINNED_UNITS: usize = 512;
 /// After this many refusals by the budget, the bins that are no longer busy make room.
 const MAX_REFUSALS: u8 = 255;
 /// One miss in this many lets the page heap look at the clock.
-const TICK_INTERVAL: u8 = 64;
+const TICK_INTERVAL: u64 = 64;
+/// Among many threads, a cache stays this small until it has missed this often. Most
+/// threads of a crowd soon sleep, and nobody can take a sleeper's blocks.
+const FRUGAL_BYTES: usize = 16 * KIB;
+const FRUGAL_MISSES: u64 = 1024;
 
 /// Raised to make every thread empty its stacks at its next miss.
 static FLUSH_REQUESTS: AtomicU32 = AtomicU32::new(0);
@@ -36,8 +40,6 @@ enum Miss {
 }
 
 pub struct History {
-    /// A bit for each bin whose last miss was `Full`.
-    was_full: [Cell<u64>; BINS.div_ceil(64)],
     /// The bytes that the stacks hold when all are full.
     capacity: Cell<u32>,
     /// The units that they pin if every block is in a different slab.
@@ -47,13 +49,12 @@ pub struct History {
     flush_requests: Cell<u32>,
     shedding: Cell<bool>,
     refusals: Cell<u8>,
-    misses: Cell<u8>,
+    misses: Cell<u64>,
 }
 
 impl History {
     pub const fn new() -> Self {
         Self {
-            was_full: [const { Cell::new(0) }; _],
             capacity: Cell::new(0),
             pins: Cell::new(0),
             surplus: Cell::new(0),
@@ -72,12 +73,8 @@ impl History {
         self.shedding.get()
     }
 
-    /// Records a miss, and returns whether the bin's last one was in the other direction.
-    fn turned(&self, bin: Bin, miss: Miss) -> bool {
-        let (word, bit) = (&self.was_full[bin.index() / 64], 1 << (bin.index() % 64));
-        let turned = (word.get() & bit != 0) != (miss == Miss::Full);
-        word.update(|word| if turned { word ^ bit } else { word });
-        turned
+    fn is_frugal(&self) -> bool {
+        self.misses.get() < FRUGAL_MISSES && registry::threads() > 2 * THREAD_SHARDS
     }
 
     fn repay(&self, bytes: usize) {
@@ -195,16 +192,22 @@ impl Cache {
         if history.flush_requests.replace(requests) != requests {
             self.empty();
         }
-        history.misses.update(|misses| misses.wrapping_add(1));
+        history.misses.update(|misses| misses + 1);
         if history.misses.get().is_multiple_of(TICK_INTERVAL) {
             PAGES.lock().tick();
         }
-        let turned = history.turned(bin, miss);
-        let order = self.stack(bin).order();
-        let limit = if turned { max_order(bin) } else { batch_order(bin) };
+        let (stack, full) = (self.stack(bin), miss == Miss::Full);
+        let (order, overflows) = (stack.order(), stack.overflows());
+        stack.set_overflows(if full { overflows + 1 } else { 0 });
+        let turned = full == (overflows == 0);
+        let limit =
+            if turned && overflows < knob(5, 4) as u32 { max_order(bin) } else { batch_order(bin) };
         if order < limit {
-            let step = if order < 4 && bin.is_tiny() { 2 } else { 1 };
-            self.grow(bin, (order + step).clamp(first_order(bin), limit));
+            let crowded = history.is_frugal();
+            let step = if order < 4 && bin.is_tiny() && !crowded { 2 } else { 1 };
+            self.grow(bin, (order + step).clamp(if crowded { 1 } else { first_order(bin) }, limit));
+        } else if order > limit && full && overflows >= knob(5, 4) as u32 {
+            self.shrink(bin, order - 1);
         }
         turned
     }
@@ -223,7 +226,9 @@ impl Cache {
         let history = &self.history;
         let (capacity, pins) = self.totals_with(bin, order);
         let least = if bin.is_tiny() { 3 } else { 0 };
-        if history.shedding.get() && order > least && pins * registry::threads() > PINNED_UNITS {
+        let pins_too_much = order > least && pins * registry::threads() > PINNED_UNITS;
+        if history.shedding.get() && pins_too_much || history.is_frugal() && capacity > FRUGAL_BYTES
+        {
             return;
         }
         if !budget::grow(history.capacity(), capacity) {

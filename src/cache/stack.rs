@@ -51,8 +51,8 @@ pub struct Stack {
     pub ruler: Ruler,
     pub header: u8,
     pub lane: Lane,
-    /// The array has two to this power entries, the null included.
-    order: AtomicU8,
+    /// The order in the low four bits, and the overflows in the high four.
+    state: AtomicU8,
 }
 
 const _: () = assert!(size_of::<Stack>() == 32);
@@ -92,7 +92,7 @@ impl Stack {
             ruler: Ruler::NOTHING,
             header: 0,
             lane: Lane::Cold,
-            order: AtomicU8::new(0),
+            state: AtomicU8::new(0),
         }
     }
 
@@ -106,8 +106,18 @@ impl Stack {
         };
     }
 
+    /// The array has two to this power entries, the null included.
     pub(super) fn order(&self) -> u32 {
-        self.order.load(Relaxed).into()
+        u32::from(self.state.load(Relaxed) % 16)
+    }
+
+    /// How often the stack has been found full since it was last found empty, up to 15.
+    pub(super) fn overflows(&self) -> u32 {
+        u32::from(self.state.load(Relaxed) / 16)
+    }
+
+    pub(super) fn set_overflows(&self, overflows: u32) {
+        self.state.store((16 * overflows.min(15) + self.order()) as u8, Relaxed);
     }
 
     pub(super) fn depth(&self) -> usize {
@@ -200,7 +210,7 @@ impl Stack {
         let end = new.wrapping_add(1 << order);
         self.top.store(new.wrapping_add(1 + len), Relaxed);
         self.end.store(end, Relaxed);
-        self.order.store(order as u8, Relaxed);
+        self.state.store((16 * self.overflows() + order) as u8, Relaxed);
         self.hot_end.set(if self.lane == Lane::FullHeader { end } else { null_mut() });
         Some(())
     }

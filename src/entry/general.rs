@@ -7,15 +7,17 @@ use crate::config::header;
 use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot, snapshot};
 use crate::observe::{counters, guard, profile};
 use crate::os::glibc::set_errno;
-use crate::pages::{PAGES, usage};
+use crate::os::memory::{KIB, MIB};
+use crate::pages::{PAGES, heap::Purpose, usage};
 use crate::slabs::{self, SAMPLED, live::LiveByte};
+use core::ops::Range;
 
 #[derive(Clone, Copy)]
 pub struct Request {
     pub size: usize,
     /// A power of two.
     pub align: usize,
-    pub zeroed: bool,
+    pub purpose: Purpose,
 }
 
 /// No address space is this big. Refusing here keeps all later rounding from overflowing.
@@ -79,14 +81,14 @@ unsafe fn write_header_slow(snapshot: &Snapshot, block: usize, bin: Bin, size: u
 
 #[inline(always)]
 pub fn allocate(request: Request) -> *mut u8 {
-    allocate_general(request.size, request.align, request.zeroed)
+    allocate_general(request.size, request.align, request.purpose)
 }
 
 #[inline(never)]
-extern "C" fn allocate_general(size: usize, align: usize, zeroed: bool) -> *mut u8 {
+extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) -> *mut u8 {
     if size | align < MAX_REQUEST {
         let (request, cache, snapshot) =
-            (Request { size, align, zeroed }, Cache::attach(), snapshot());
+            (Request { size, align, purpose }, Cache::attach(), snapshot());
         let weight = if snapshot.samples() { profile::weigh(cache, size) } else { None };
         for reclaimed in [false, true] {
             if let Some(block) = attempt(request, cache, snapshot, weight.is_some()) {
@@ -104,7 +106,7 @@ extern "C" fn allocate_general(size: usize, align: usize, zeroed: bool) -> *mut 
 
 #[inline(always)]
 fn attempt(request: Request, cache: &Cache, snapshot: &Snapshot, sampled: bool) -> Option<usize> {
-    let Request { size, align, zeroed } = request;
+    let Request { size, align, purpose } = request;
     let bin = match size {
         _ if align > MIN_ALIGN => {
             Bin::aligned_tiny((size + overhead(snapshot)).saturating_sub(1), align)
@@ -133,7 +135,7 @@ fn attempt(request: Request, cache: &Cache, snapshot: &Snapshot, sampled: bool) 
             stale = if live.is_zeroed() { 0 } else { stale };
             live.set_live();
         }
-        if zeroed {
+        if purpose == Purpose::Zeroed {
             (block as *mut u8).write_bytes(0, stale);
         }
     }
@@ -141,12 +143,36 @@ fn attempt(request: Request, cache: &Cache, snapshot: &Snapshot, sampled: bool) 
 }
 
 #[inline(never)]
-fn allocate_big(Request { size, align, zeroed }: Request) -> Option<usize> {
-    let big = PAGES.lock().take_big(size, align, zeroed)?;
+fn allocate_big(Request { size, align, purpose }: Request) -> Option<usize> {
+    let big = PAGES.lock().take_big(size, align, purpose)?;
     usage::add(big.len as isize);
-    if zeroed {
+    if purpose == Purpose::Zeroed {
         // SAFETY: the range is inside the new block.
-        unsafe { (big.written.start as *mut u8).write_bytes(0, big.written.len()) };
+        unsafe { clear(big.written) };
     }
     Some(big.start)
+}
+
+/// Zeroes `range`, which is whole units. If nearly all of a sample of its pages are still zero,
+/// the last user hardly touched it and the next is probably the same code. Handing the pages back
+/// then beats writing to each.
+///
+/// # Safety
+/// The range is the caller's.
+unsafe fn clear(range: Range<usize>) {
+    const PROBES: usize = 16;
+    const PAGE: usize = 4 * KIB;
+    let is_written = |&probe: &usize| {
+        let page = (range.start + range.len() / PROBES * probe + range.len() / 37) & !(PAGE - 1);
+        // SAFETY: the page is inside the range.
+        unsafe { &*(page as *const [u64; PAGE / 8]) }.iter().fold(0, |all, word| all | word) != 0
+    };
+    // SAFETY: the caller's promise.
+    unsafe {
+        let sparse =
+            range.len() >= 4 * MIB && (0..PROBES).filter(is_written).nth(PROBES / 8).is_none();
+        if !sparse || PAGES.lock().purge_in_use(range.clone()) == 0 {
+            (range.start as *mut u8).write_bytes(0, range.len());
+        }
+    }
 }

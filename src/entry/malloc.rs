@@ -6,6 +6,7 @@ use crate::config::bins::{Bin, MID_MAX, MIN_ALIGN, TINY_MAX};
 use crate::config::header;
 use crate::config::snapshot::try_snapshot;
 use crate::observe::profile;
+use crate::pages::heap::Purpose;
 use crate::slabs::live::LiveByte;
 use core::hint::assert_unchecked;
 
@@ -123,7 +124,7 @@ extern "C" fn allocate_sampled(size: usize, cache: &Cache) -> *mut u8 {
 #[cold]
 #[inline(never)]
 extern "C" fn allocate_cold(size: usize) -> *mut u8 {
-    general::allocate(Request { size, align: MIN_ALIGN, zeroed: false })
+    general::allocate(Request { size, align: MIN_ALIGN, purpose: Purpose::Any })
 }
 
 /// Like `allocate`, at a multiple of `align`, which is a power of two.
@@ -153,7 +154,7 @@ pub fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
     };
     match block {
         Some(block) => block as *mut u8,
-        None => general::allocate(Request { size, align, zeroed: false }),
+        None => general::allocate(Request { size, align, purpose: Purpose::Any }),
     }
 }
 
@@ -176,5 +177,5 @@ pub fn allocate_zeroed(size: usize, align: usize) -> *mut u8 {
             return clear(block, Bin::bare(size).shape().size);
         }
     }
-    general::allocate(Request { size, align, zeroed: true })
+    general::allocate(Request { size, align, purpose: Purpose::Zeroed })
 }

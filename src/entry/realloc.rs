@@ -1,7 +1,7 @@
 //! `realloc` and `malloc_usable_size`.
 
 use super::block::{self, Block};
-use super::general::MAX_REQUEST;
+use super::general::{self, MAX_REQUEST, Request};
 use super::{free::free, malloc::allocate_aligned};
 use crate::cache::{Cache, stack::Lane};
 use crate::config::bins::{MID_MAX, TINY_MAX, UNIT};
@@ -9,7 +9,7 @@ use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::snapshot;
 use crate::observe::profile;
 use crate::os::glibc::set_errno;
-use crate::pages::{PAGES, WINDOW, usage};
+use crate::pages::{PAGES, WINDOW, heap::Purpose, usage};
 
 /// The usable size of a live block on a direct route.
 #[inline(always)]
@@ -83,8 +83,11 @@ unsafe extern "C" fn reallocate_indirect(pointer: *mut u8, size: usize, align: u
         Block::Big(len) => resize_big(pointer, len, size, align),
         Block::Foreign(_) => None,
     };
+    let purpose = if size > usable { Purpose::Growing } else { Purpose::Any };
     // SAFETY: the block is live, with that usable size.
-    resized.unwrap_or_else(|| unsafe { relocate(pointer, size, align, usable) })
+    resized.unwrap_or_else(|| unsafe {
+        relocate(pointer, general::allocate(Request { size, align, purpose }), usable.min(size))
+    })
 }
 
 fn resize_big(pointer: *mut u8, len: usize, size: usize, align: usize) -> Option<*mut u8> {
@@ -122,23 +125,24 @@ fn with_headroom(size: usize, usable: usize) -> usize {
     }
 }
 
+/// Moves `len` bytes to `new` and frees the old block, unless `new` is null.
+///
 /// # Safety
-/// `pointer` is a live block with that usable size.
+/// Both are live blocks of at least that size.
 #[inline(always)]
-unsafe fn relocate(pointer: *mut u8, size: usize, align: usize, usable: usize) -> *mut u8 {
-    let new = allocate_aligned(size, align);
+unsafe fn relocate(old: *mut u8, new: *mut u8, len: usize) -> *mut u8 {
     if !new.is_null() {
-        // SAFETY: the blocks are distinct, and each has that many bytes.
+        // SAFETY: the caller's promise.
         unsafe {
-            pointer.copy_to_nonoverlapping(new, usable.min(size));
-            free(pointer);
+            old.copy_to_nonoverlapping(new, len);
+            free(old);
         }
     }
     new
 }
 
 /// # Safety
-/// As for `relocate`.
+/// `pointer` is a live block with that usable size.
 #[inline(never)]
 unsafe extern "C" fn relocate_direct(
     pointer: *mut u8,
@@ -147,5 +151,7 @@ unsafe extern "C" fn relocate_direct(
     usable: usize,
 ) -> *mut u8 {
     // SAFETY: the caller's promise.
-    unsafe { relocate(pointer, with_headroom(size, usable), align, usable) }
+    unsafe {
+        relocate(pointer, allocate_aligned(with_headroom(size, usable), align), usable.min(size))
+    }
 }

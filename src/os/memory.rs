@@ -36,6 +36,9 @@ pub trait Os {
     /// Asks for huge pages in the range, or forbids them. The kernel may ignore either.
     fn advise_huge(&mut self, start: usize, len: usize, huge: bool);
 
+    /// Asks for the range's small pages to be replaced by a huge one now. Linux can since 6.1.
+    fn collapse(&mut self, start: usize, len: usize);
+
     fn seconds(&mut self) -> u64;
 
     /// Maps exactly at `start`. This uses a plain hint because seccomp filters and old kernels
@@ -94,8 +97,11 @@ impl Os for Linux {
 
     fn advise_huge(&mut self, start: usize, len: usize, huge: bool) {
         let advice = if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
-        // SAFETY: this advice changes no contents.
-        let _ = unsafe { syscall(libc::SYS_madvise, [start, len, advice as usize]) };
+        advise(start, len, advice);
+    }
+
+    fn collapse(&mut self, start: usize, len: usize) {
+        advise(start, len, libc::MADV_COLLAPSE);
     }
 
     fn seconds(&mut self) -> u64 {
@@ -105,6 +111,11 @@ impl Os for Linux {
         let _ = unsafe { syscall(libc::SYS_clock_gettime, [clock, &raw mut time as usize]) };
         time.tv_sec as u64
     }
+}
+
+fn advise(start: usize, len: usize, advice: i32) {
+    // SAFETY: callers give only advice that changes no contents.
+    let _ = unsafe { syscall(libc::SYS_madvise, [start, len, advice as usize]) };
 }
 
 pub fn page_size() -> usize {

@@ -56,6 +56,10 @@ impl Bits {
         Self(core::array::from_fn(|word| self.0[word] & other.0[word]))
     }
 
+    pub fn or(&self, other: &Self) -> Self {
+        Self(core::array::from_fn(|word| self.0[word] | other.0[word]))
+    }
+
     pub fn without(&self, other: &Self) -> Self {
         Self(core::array::from_fn(|word| self.0[word] & !other.0[word]))
     }

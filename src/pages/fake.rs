@@ -119,6 +119,10 @@ impl Os for FakeOs {
         self.update(start, len, |page| page.huge = huge);
     }
 
+    fn collapse(&mut self, start: usize, len: usize) {
+        self.update(start, len, |page| page.resident |= page.huge);
+    }
+
     fn seconds(&mut self) -> u64 {
         self.seconds
     }

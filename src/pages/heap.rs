@@ -15,7 +15,11 @@ use core::sync::atomic::Ordering::Relaxed;
 /// The most that a large block's size or alignment can be.
 pub const LARGE_MAX: usize = SEGMENT / 2;
 /// Below this, a half-used huge page would be too big a share of the heap.
-const HUGE_PAGES_FROM: usize = 2 * MIB;
+const HUGE_PAGES_FROM: usize = MIB;
+/// From here, a growing block gets a mapping of its own, so that it is never copied again.
+const REMAP_FROM: usize = 8 * MIB;
+/// A zeroed block this big is taken for a sparse table, where a huge page for each write is waste.
+const SPARSE_FROM: usize = 256 * MIB;
 /// The clock is a system call, so it is read once in this many operations.
 const CLOCK_INTERVAL: u32 = 16;
 
@@ -25,6 +29,16 @@ pub struct Policy {
     pub huge_pages: bool,
     /// The bytes in blocks, as opposed to the bytes in the runs that hold them.
     pub issued: usize,
+}
+
+/// What is known about the use of a new block.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub enum Purpose {
+    Any,
+    Zeroed,
+    /// It replaces one that `realloc` could not grow in place.
+    Growing,
 }
 
 /// What an address is.
@@ -146,22 +160,18 @@ impl<O: Os> PageHeap<O> {
         self.after_giving();
     }
 
-    /// A large or huge block. One that must be `zeroed` is seldom written all over when it is
-    /// huge, so it gets a new mapping and no huge pages.
-    pub fn take_big(&mut self, size: usize, align: usize, zeroed: bool) -> Option<Big> {
-        let is_huge = size.max(align) > LARGE_MAX;
-        let huge_pages = self.wants_huge_pages(size);
+    /// A large or huge block.
+    pub fn take_big(&mut self, size: usize, align: usize, purpose: Purpose) -> Option<Big> {
+        let is_huge =
+            size.max(align) > LARGE_MAX || purpose == Purpose::Growing && size >= REMAP_FROM;
+        let sparse = purpose == Purpose::Zeroed && size >= SPARSE_FROM;
+        let huge_pages = self.wants_huge_pages(size) && !sparse;
         let (big, fresh) = if is_huge {
-            let (len, spare) = (huge::length_for(size), self.mappings.dirty);
-            let reusable = !zeroed && align <= page_size();
-            let reused = reusable.then(|| self.mappings.reuse(&mut self.os, len)).flatten();
-            let start = reused
-                .or_else(|| self.mappings.map(&mut self.os, len, align, huge_pages && !zeroed))?;
-            let written = spare.saturating_sub(self.mappings.dirty).min(len);
-            let written = if reused.is_some() { written } else { 0 };
+            let len = huge::length_for(size);
+            let (start, reused) = self.mappings.take(&mut self.os, len, align, huge_pages)?;
             (
-                Big { start, len, written: start..start + written },
-                if zeroed { 0 } else { len - written },
+                Big { start, len, written: start..start + reused },
+                if sparse { 0 } else { len - reused },
             )
         } else {
             let units = size.max(1).div_ceil(UNIT);
@@ -236,20 +246,21 @@ impl<O: Os> PageHeap<O> {
         Some((start, new_len))
     }
 
-    /// Purges the whole pages in `range`, which is unused space inside a slab. Returns their bytes.
+    /// Purges the whole pages in `range`, which is inside a run or starts a huge block. Returns their bytes.
     ///
     /// # Safety
     /// Nobody needs the range's contents, and nobody starts to while this runs.
-    pub unsafe fn purge_within_slab(&mut self, range: Range<usize>) -> usize {
+    pub unsafe fn purge_in_use(&mut self, range: Range<usize>) -> usize {
         let page = page_size();
         let (start, end) = (range.start.next_multiple_of(page), range.end & !(page - 1));
         if start >= end {
             return 0;
         }
-        (start..end)
-            .step_by(UNIT)
-            .chain([end - 1])
-            .for_each(|at| self.runs.before_partial_purge(&mut self.os, at));
+        if self.large_at(start).is_some() {
+            self.runs.before_partial_purge(&mut self.os, start..end);
+        } else {
+            self.os.advise_huge(start, self.mappings.length(start).unwrap_or(end - start), false);
+        }
         // SAFETY: the caller's promise.
         if unsafe { self.os.purge(start, end - start) } { end - start } else { 0 }
     }

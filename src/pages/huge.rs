@@ -38,9 +38,9 @@ pub struct Mappings {
 }
 
 /// Whole huge pages, which also makes a block that grows in small steps remap only now and then.
-/// Only a block with a vast alignment is smaller than that.
+/// A small block with a vast alignment gets whole pages.
 pub fn length_for(size: usize) -> usize {
-    size.max(1).next_multiple_of(if size > 8 * EXTENT { EXTENT } else { page_size() })
+    size.max(1).next_multiple_of(if size >= 4 * EXTENT { EXTENT } else { page_size() })
 }
 
 impl Mappings {
@@ -74,18 +74,27 @@ impl Mappings {
         self.freed.contains(&address) || self.spares.iter().any(|spare| spare.contains(address))
     }
 
-    /// A zeroed block in a new mapping.
-    pub fn map(&mut self, os: &mut impl Os, len: usize, align: usize, huge: bool) -> Option<usize> {
+    /// A new block, and how many bytes at its start come from a spare. The rest are zero.
+    pub fn take(
+        &mut self,
+        os: &mut impl Os,
+        len: usize,
+        align: usize,
+        huge: bool,
+    ) -> Option<(usize, usize)> {
         self.live.reserve()?;
-        let start = os.map_aligned(len, align)?;
+        let reused = if align <= page_size() { self.reuse(os, len) } else { None };
+        let (start, reused) = reused.or_else(|| {
+            let start = os.map_aligned(len, align)?;
+            self.mapped += len;
+            Some((start, 0))
+        })?;
         os.advise_huge(start, len, huge);
-        self.mapped += len;
-        self.live.insert(start, len).map(|()| start)
+        self.live.insert(start, len).map(|()| (start, reused))
     }
 
     /// A block made from the smallest spare that is long enough, or else from the longest.
-    pub fn reuse(&mut self, os: &mut impl Os, len: usize) -> Option<usize> {
-        self.live.reserve()?;
+    fn reuse(&mut self, os: &mut impl Os, len: usize) -> Option<(usize, usize)> {
         let distance = |spare: &Span| (spare.len < len, spare.len.abs_diff(len));
         let index = (0..self.spares.len()).min_by_key(|&index| distance(&self.spares[index]))?;
         let start = self.spares[index].start;
@@ -94,7 +103,7 @@ impl Mappings {
             self.retire(os, block);
             None
         })?;
-        self.live.insert(start, len).map(|()| start)
+        Some((start, block.len))
     }
 
     pub fn resize(&mut self, os: &mut impl Os, block: Span, len: usize) -> Option<usize> {

@@ -16,6 +16,7 @@ pub use purge::Reach;
 /// The size of a huge page where pages are 4 KiB.
 pub const EXTENT: usize = 2 * MIB;
 const EXTENT_UNITS: usize = EXTENT / UNIT;
+const WHOLE: Range<usize> = 0..SEGMENT_UNITS;
 const USABLE: Range<usize> = METADATA_UNITS..SEGMENT_UNITS;
 
 /// The state of a segment's units.
@@ -66,8 +67,9 @@ pub struct Runs {
     pub mapped: usize,
 }
 
+/// The usable units of an extent.
 fn extent(index: usize) -> Range<usize> {
-    index * EXTENT_UNITS..(index + 1) * EXTENT_UNITS
+    (index * EXTENT_UNITS).max(METADATA_UNITS)..(index + 1) * EXTENT_UNITS
 }
 
 /// The indices of the extents that `units` overlaps.
@@ -78,6 +80,10 @@ fn extents(units: &Range<usize>) -> Range<usize> {
 impl Segment {
     fn address(&self, unit: usize) -> usize {
         self.start + unit * UNIT
+    }
+
+    fn is_huge(&self, extent: usize) -> bool {
+        self.huge >> extent & 1 != 0
     }
 
     fn fit(&mut self, among: Among, units: usize, align: usize) -> Option<Range<usize>> {
@@ -104,27 +110,39 @@ impl Segment {
         None
     }
 
-    /// Decides on huge pages for each extent that `units` is the first to use. A huge page brings
-    /// in its whole extent, which is therefore dirty from then on. Returns the units added so.
+    /// Decides on huge pages for each extent where `units` is about to fault pages in. A huge page
+    /// brings in its whole extent, whose free units are dirty from then on. Returns how many.
     fn open_extents(&mut self, os: &mut impl Os, units: &Range<usize>, huge: bool) -> usize {
-        let (mut changed, mut opened) = (Bits::EMPTY, 0);
+        let (mut changed, mut shredded, mut opened) = (Bits::EMPTY, Bits::EMPTY, 0);
         for index in extents(units) {
-            let extent = extent(index);
-            if self.dirty.any(&extent) || !self.free.all(&extent) || self.unmapped.any(&extent) {
+            let (usable, whole) = (extent(index), index * EXTENT_UNITS..(index + 1) * EXTENT_UNITS);
+            let clean = self.free.count(&usable) - self.dirty.count(&usable);
+            let untouched = clean == usable.len();
+            // The metadata is always written, but a big block beside it may never be.
+            let beside_metadata = index == 0 && (units.end > EXTENT_UNITS || !untouched);
+            let worth_it =
+                if huge { !beside_metadata && 4 * clean >= EXTENT_UNITS } else { untouched };
+            if !worth_it || self.unmapped.any(&usable) {
                 continue;
             }
-            if (self.huge >> index & 1 != 0) != huge {
+            if self.is_huge(index) != huge {
                 self.huge ^= 1 << index;
-                changed.insert(&extent);
+                changed.insert(&whole);
             }
             if huge {
-                self.dirty.insert(&extent);
+                if !untouched {
+                    shredded.insert(&whole);
+                }
+                self.dirty = self.dirty.or(&self.free.and(&Bits::of(&usable)));
                 self.longest[0] = SEGMENT_UNITS;
-                opened += EXTENT_UNITS;
+                opened += clean;
             }
         }
-        for stretch in changed.stretches(&USABLE) {
+        for stretch in changed.stretches(&WHOLE) {
             os.advise_huge(self.address(stretch.start), stretch.len() * UNIT, huge);
+        }
+        for stretch in shredded.stretches(&WHOLE) {
+            os.collapse(self.address(stretch.start), stretch.len() * UNIT);
         }
         opened
     }
@@ -327,7 +345,7 @@ impl Runs {
                 let page = os.page(unit.start()).expect("a mapped unit");
                 assert!(!free || !page.written || segment.written.contains(index));
                 assert!(!free || !page.resident || segment.dirty.contains(index));
-                assert_eq!(page.huge, segment.huge >> (index / EXTENT_UNITS) & 1 != 0);
+                assert_eq!(page.huge, segment.is_huge(index / EXTENT_UNITS));
                 used.extend((!free).then_some(unit));
             }
         }

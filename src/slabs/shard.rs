@@ -208,7 +208,7 @@ impl Shard {
     pub fn purge(&mut self, pages: &Lock<PageHeap<impl Os>>) -> usize {
         let slabs = Bin::all().flat_map(|bin| self.shelves[bin.index()].ring.iter());
         // SAFETY: the gaps hold no block, and none is handed out while the shard is borrowed.
-        slabs.flat_map(Slab::gaps).map(|gap| unsafe { pages.lock().purge_within_slab(gap) }).sum()
+        slabs.flat_map(Slab::gaps).map(|gap| unsafe { pages.lock().purge_in_use(gap) }).sum()
     }
 
     fn note_issued(&mut self, bin: Bin, blocks: isize) {

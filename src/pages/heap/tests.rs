@@ -12,8 +12,8 @@ fn default_heap() -> Heap {
 }
 
 /// Takes a block, checks what is promised of it, and writes all over it.
-fn take(heap: &mut Heap, size: usize, align: usize, zeroed: bool) -> Option<(usize, usize)> {
-    let Big { start, len, written } = heap.take_big(size, align, zeroed)?;
+fn take(heap: &mut Heap, size: usize, align: usize, purpose: Purpose) -> Option<(usize, usize)> {
+    let Big { start, len, written } = heap.take_big(size, align, purpose)?;
     assert!(len >= size && start.is_multiple_of(align));
     for unit in (start..start + len).step_by(UNIT) {
         assert!(written.contains(&unit) || !heap.os.page(unit).unwrap().written);
@@ -23,7 +23,7 @@ fn take(heap: &mut Heap, size: usize, align: usize, zeroed: bool) -> Option<(usi
 }
 
 fn build(heap: &mut Heap, total: usize, size: usize) -> Blocks {
-    (0..total / size).map(|_| take(heap, size, 16, false).unwrap()).collect()
+    (0..total / size).map(|_| take(heap, size, 16, Purpose::Any).unwrap()).collect()
 }
 
 fn drop_all(heap: &mut Heap, blocks: Blocks) {
@@ -56,7 +56,7 @@ fn exercise(heap: &mut Heap, seed: u64, steps: usize) -> usize {
                 heap,
                 size,
                 if random.u32(..4) == 0 { 1 << random.u32(17..27) } else { 16 },
-                random.bool(),
+                random.choice([Purpose::Any, Purpose::Zeroed, Purpose::Growing]).unwrap(),
             ) {
                 Some(block) => blocks.push(block),
                 None => failures += 1,
@@ -150,7 +150,7 @@ fn purging_spares_huge_pages_that_are_in_use() {
 
 #[test]
 fn a_small_or_sparse_heap_gets_no_huge_pages() {
-    let mut heap = fake::heap(FakeOs::default(), || Policy { issued: MIB, ..DENSE });
+    let mut heap = fake::heap(FakeOs::default(), || Policy { issued: MIB / 2, ..DENSE });
     let slabs: Vec<_> =
         (0..200).map(|_| heap.take_slab(Bin::tiny(8), true).unwrap().unit).collect();
     assert!(slabs.iter().all(|unit| !heap.os.page(unit.start()).unwrap().huge));

@@ -1,6 +1,6 @@
 //! Giving free units back to the kernel, from the top of the heap down.
 
-use super::{Bits, EXTENT_UNITS, Runs, SEGMENT, Segment, UNIT, USABLE, extent, extents};
+use super::{Bits, EXTENT_UNITS, Runs, Segment, UNIT, USABLE, WHOLE, extent, extents};
 use crate::os::memory::{MIB, Os};
 use core::ops::Range;
 
@@ -27,21 +27,21 @@ impl Segment {
         victims.and(&self.dirty)
     }
 
-    fn is_huge(&self, extent: usize) -> bool {
-        self.huge >> extent & 1 != 0
-    }
-
-    /// Called before part of a huge page is purged, or khugepaged would fill the hole again. One
-    /// call for the whole segment keeps the number of mappings low; its huge pages stay.
-    fn stop_huge_pages(&mut self, os: &mut impl Os, units: &Range<usize>) {
+    /// Called before `units` are given back. If that cuts a huge page, khugepaged would fill the hole.
+    fn before_cutting(&mut self, os: &mut impl Os, units: &Range<usize>) {
         let cuts =
             |edge: usize| !edge.is_multiple_of(EXTENT_UNITS) && self.is_huge(edge / EXTENT_UNITS);
         if cuts(units.start) || cuts(units.end) {
-            for mapped in Bits::of(&USABLE).without(&self.unmapped).stretches(&USABLE) {
-                os.advise_huge(self.address(mapped.start), mapped.len() * UNIT, false);
-            }
-            self.huge = 0;
+            self.stop_huge_pages(os);
         }
+    }
+
+    /// Doing the whole segment keeps the number of mappings low. Its present huge pages stay.
+    fn stop_huge_pages(&mut self, os: &mut impl Os) {
+        for mapped in Bits::of(&WHOLE).without(&self.unmapped).stretches(&WHOLE) {
+            os.advise_huge(self.address(mapped.start), mapped.len() * UNIT, false);
+        }
+        self.huge = 0;
     }
 
     /// Records that `units` hold zeros and take no RAM. Returns the bytes that were dirty.
@@ -67,7 +67,7 @@ impl Runs {
             }
             for units in segment.victims(reach, (bytes - purged).div_ceil(UNIT)).stretches(&USABLE)
             {
-                segment.stop_huge_pages(os, &units);
+                segment.before_cutting(os, &units);
                 // SAFETY: the units are free.
                 if unsafe { os.purge(segment.address(units.start), units.len() * UNIT) } {
                     purged += segment.mark_clean(&units);
@@ -84,11 +84,15 @@ impl Runs {
         purged
     }
 
-    /// Prepares the units at `start` for a purge of some of their pages.
-    pub fn before_partial_purge(&mut self, os: &mut impl Os, start: usize) {
-        if let Ok(index) = self.position(start) {
-            let unit = start % SEGMENT / UNIT;
-            self.segments[index].stop_huge_pages(os, &(unit..unit + 1));
+    /// Prepares for a purge of `range`, inside a run whose pages will come back one by one.
+    pub fn before_partial_purge(&mut self, os: &mut impl Os, range: Range<usize>) {
+        if let Ok(index) = self.position(range.start) {
+            let segment = &mut self.segments[index];
+            let units =
+                (range.start - segment.start) / UNIT..(range.end - segment.start).div_ceil(UNIT);
+            if extents(&units).any(|index| segment.is_huge(index)) {
+                segment.stop_huge_pages(os);
+            }
         }
     }
 
@@ -105,7 +109,7 @@ impl Runs {
         let spare =
             if segment.in_window { segment.free.without(&segment.unmapped) } else { Bits::EMPTY };
         for units in spare.stretches(&USABLE).filter(|units| units.len() >= shortest) {
-            segment.stop_huge_pages(os, &units);
+            segment.before_cutting(os, &units);
             // SAFETY: the units are free, and are mapped again before they are used.
             if unsafe { os.unmap(segment.address(units.start), units.len() * UNIT) } {
                 self.dirty -= segment.mark_clean(&units);
