@@ -8,7 +8,7 @@ use crate::config::bins::Bin;
 use crate::config::snapshot::{Purge, snapshot};
 use crate::os::memory::{KIB, MIB};
 use crate::pages::PAGES;
-use crate::slabs::{self, THREAD_SHARDS};
+use crate::slabs;
 use core::cell::Cell;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -20,11 +20,18 @@ const PINNED_UNITS: usize = 512;
 /// After this many refusals by the budget, the bins that are no longer busy make room.
 const MAX_REFUSALS: u8 = 255;
 /// One miss in this many lets the page heap look at the clock.
-const TICK_INTERVAL: u64 = 64;
-/// Among many threads, a cache stays this small until it has missed this often. Most
-/// threads of a crowd soon sleep, and nobody can take a sleeper's blocks.
-const FRUGAL_BYTES: usize = 16 * KIB;
-const FRUGAL_MISSES: u64 = 1024;
+const TICK_INTERVAL: u8 = 64;
+/// Depth is earned. Each miss pays for this many more bytes of capacity, shared out among the
+/// threads, so rare sizes and threads that soon sleep hold little: nobody can take their blocks.
+const EARNED_PER_MISS: usize = 16 * KIB;
+const EARNED_AT_START: u32 = 16 * KIB as u32;
+/// Enough for the largest single step.
+const MAX_EARNED: usize = 4 * MIB;
+/// Depth cannot help a stack that overflows this often in a row, and would scramble the order in
+/// which its blocks are reused.
+const LONG_RUN: u32 = 4;
+/// A finished thread's cache keeps its mid blocks only if its capacity is below this.
+const PARKED_BYTES: usize = MIB;
 
 /// Raised to make every thread empty its stacks at its next miss.
 static FLUSH_REQUESTS: AtomicU32 = AtomicU32::new(0);
@@ -49,7 +56,9 @@ pub struct History {
     flush_requests: Cell<u32>,
     shedding: Cell<bool>,
     refusals: Cell<u8>,
-    misses: Cell<u64>,
+    misses: Cell<u8>,
+    /// Bytes by which the capacity may still grow.
+    earned: Cell<u32>,
 }
 
 impl History {
@@ -62,6 +71,7 @@ impl History {
             shedding: Cell::new(false),
             refusals: Cell::new(0),
             misses: Cell::new(0),
+            earned: Cell::new(EARNED_AT_START),
         }
     }
 
@@ -69,32 +79,10 @@ impl History {
         self.capacity.get() as usize
     }
 
-    pub fn is_shedding(&self) -> bool {
-        self.shedding.get()
-    }
-
-    fn is_frugal(&self) -> bool {
-        self.misses.get() < FRUGAL_MISSES && registry::threads() > 2 * THREAD_SHARDS
-    }
-
     fn repay(&self, bytes: usize) {
         self.surplus.update(|surplus| surplus.saturating_sub(bytes as u32));
         self.shedding.update(|shedding| shedding && self.surplus.get() > 0);
     }
-}
-
-pub fn knob(i: usize, default: usize) -> usize {
-    static K: [core::sync::atomic::AtomicUsize; 10] =
-        [const { core::sync::atomic::AtomicUsize::new(0) }; 10];
-    let mut v = K[i].load(Relaxed);
-    if v == 0 {
-        let name = [b'X', b'0' + i as u8, b'='];
-        v = crate::os::process::trusted_environment()
-            .find_map(|e| str::from_utf8(e.strip_prefix(&name)?).ok()?.parse().ok())
-            .unwrap_or(default);
-        K[i].store(v, Relaxed);
-    }
-    v
 }
 
 /// The order of a stack that holds about `bytes`.
@@ -108,13 +96,13 @@ fn first_order(bin: Bin) -> u32 {
 
 /// Enough blocks to make the shard's lock cheap.
 fn batch_order(bin: Bin) -> u32 {
-    order_for(bin, knob(0, 64) * KIB, 1, knob(1, 8) as u32).min(max_order(bin))
+    order_for(bin, 32 * KIB, 1, 8).min(max_order(bin))
 }
 
 fn max_order(bin: Bin) -> u32 {
     match (snapshot().purge, bin.is_tiny()) {
         (Purge::Eager, _) => order_for(bin, 16 * KIB, 1, 6),
-        (_, true) => order_for(bin, knob(2, 256) * KIB, 1, knob(3, 12) as u32),
+        (_, true) => order_for(bin, 256 * KIB, 1, 11),
         (_, false) => order_for(bin, MIB, 4, 7),
     }
 }
@@ -162,6 +150,7 @@ impl Cache {
             self.empty();
             self.history.surplus.set(SHED_AFTER / 2);
             self.history.shedding.set(true);
+
             registry::drop_parked();
             slabs::drain_depots();
         }
@@ -182,7 +171,21 @@ impl Cache {
 
     /// Returns every block to its slab, and every stack to depth 0.
     pub fn empty(&self) {
-        Bin::all().filter(|&bin| self.stack(bin).depth() > 0).for_each(|bin| self.shrink(bin, 0));
+        self.empty_where(|_| true);
+    }
+
+    fn empty_where(&self, chosen: impl Fn(Bin) -> bool) {
+        Bin::all()
+            .filter(|&bin| chosen(bin) && self.stack(bin).depth() > 0)
+            .for_each(|bin| self.shrink(bin, 0));
+    }
+
+    /// Prepares the cache of a finished thread to wait for the next. Returns false if it should not.
+    pub(super) fn make_fit_to_park(&self) -> bool {
+        if self.history.capacity() > PARKED_BYTES {
+            self.empty_where(|bin| !bin.is_tiny());
+        }
+        !self.history.shedding.get()
     }
 
     /// Does the chores that come with a miss, and returns whether the bin changed direction.
@@ -192,7 +195,9 @@ impl Cache {
         if history.flush_requests.replace(requests) != requests {
             self.empty();
         }
-        history.misses.update(|misses| misses + 1);
+        let earned = history.earned.get() as usize + EARNED_PER_MISS / registry::threads().max(1);
+        history.earned.set(earned.min(MAX_EARNED) as u32);
+        history.misses.update(|misses| misses.wrapping_add(1));
         if history.misses.get().is_multiple_of(TICK_INTERVAL) {
             PAGES.lock().tick();
         }
@@ -200,13 +205,11 @@ impl Cache {
         let (order, overflows) = (stack.order(), stack.overflows());
         stack.set_overflows(if full { overflows + 1 } else { 0 });
         let turned = full == (overflows == 0);
-        let limit =
-            if turned && overflows < knob(5, 4) as u32 { max_order(bin) } else { batch_order(bin) };
+        let limit = if turned && overflows < LONG_RUN { max_order(bin) } else { batch_order(bin) };
         if order < limit {
-            let crowded = history.is_frugal();
-            let step = if order < 4 && bin.is_tiny() && !crowded { 2 } else { 1 };
-            self.grow(bin, (order + step).clamp(if crowded { 1 } else { first_order(bin) }, limit));
-        } else if order > limit && full && overflows >= knob(5, 4) as u32 {
+            let step = if order < 4 && bin.is_tiny() { 2 } else { 1 };
+            self.grow(bin, (order + step).clamp(first_order(bin), limit));
+        } else if order > limit && full && overflows >= LONG_RUN {
             self.shrink(bin, order - 1);
         }
         turned
@@ -227,8 +230,11 @@ impl Cache {
         let (capacity, pins) = self.totals_with(bin, order);
         let least = if bin.is_tiny() { 3 } else { 0 };
         let pins_too_much = order > least && pins * registry::threads() > PINNED_UNITS;
-        if history.shedding.get() && pins_too_much || history.is_frugal() && capacity > FRUGAL_BYTES
-        {
+        let Some(earned) = history.earned.get().checked_sub((capacity - history.capacity()) as u32)
+        else {
+            return;
+        };
+        if history.shedding.get() && pins_too_much {
             return;
         }
         if !budget::grow(history.capacity(), capacity) {
@@ -241,6 +247,8 @@ impl Cache {
             }
         } else if self.set_order(bin, order).is_none() {
             budget::shrink(capacity, history.capacity());
+        } else {
+            history.earned.set(earned);
         }
     }
 

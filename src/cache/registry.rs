@@ -173,12 +173,13 @@ pub fn attach() {
 
 #[cold]
 unsafe extern "C" fn detach(_: *mut c_void) {
+    let fit = Cache::current().make_fit_to_park();
     tls::set(&raw const BLANK as usize);
     tls::spare().set(RETIRED);
     let mut registry = REGISTRY.lock();
     let Some(cache) = registry.remove() else { return };
     match registry.parked.iter_mut().find(|place| place.is_none()) {
-        Some(place) if !cache.history.is_shedding() => *place = Some(cache),
+        Some(place) if fit => *place = Some(cache),
         _ => {
             drop(registry);
             destroy(cache);

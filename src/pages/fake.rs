@@ -140,7 +140,7 @@ impl Drop for FakeOs {
 
 /// The policy of a big, dense heap with default settings.
 pub const DENSE: Policy =
-    Policy { purge: Purge::Adaptive, huge_pages: true, issued: usize::MAX / 8 };
+    Policy { purge: Purge::Adaptive, huge_pages: true, issued: usize::MAX / 16 };
 
 pub fn heap(os: FakeOs, policy: fn() -> Policy) -> PageHeap<FakeOs> {
     PageHeap::new(os, Box::leak(Box::new(Window::new())), policy)

@@ -298,10 +298,10 @@ impl<O: Os> PageHeap<O> {
         }
     }
 
-    /// Huge pages pay once the heap, with `more` bytes of blocks, is big and mostly blocks.
+    /// Huge pages pay once the heap, with `more` bytes of blocks, is big, and three quarters of it is blocks.
     fn wants_huge_pages(&self, more: usize) -> bool {
         let Policy { huge_pages, issued, .. } = (self.policy)();
-        huge_pages && issued + more >= HUGE_PAGES_FROM && 2 * issued + more >= self.in_use()
+        huge_pages && issued + more >= HUGE_PAGES_FROM && 4 * issued + more >= 3 * self.in_use()
     }
 
     fn after_taking(&mut self, fresh: usize, is_huge: bool) {
