@@ -104,8 +104,10 @@ pub fn dump_heap_profile() -> Result<(), i32> {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::config::bins::MIN_ALIGN;
-    pub use crate::entry::free::free;
-    pub use crate::entry::malloc::{allocate, allocate_aligned, allocate_zeroed, take_cached};
+    pub use crate::entry::free::{free, free_monolithic};
+    pub use crate::entry::malloc::{
+        allocate, allocate_aligned, allocate_unified, allocate_zeroed, take_cached,
+    };
     pub use crate::entry::realloc::{reallocate, usable_size};
     pub use crate::observe::stats::Reading;
     pub use crate::os::glibc::{keeping_errno, set_errno};

@@ -5,12 +5,18 @@ use core::ffi::c_int;
 use core::ptr::null_mut;
 
 export!(hot fn malloc | __libc_malloc(size: usize) -> *mut u8 {
-    heap::allocate(size)
+    if cfg!(feature = "enter-unified") { heap::allocate_unified(size) } else { heap::allocate(size) }
 });
 
 export!(hot fn free | __libc_free | cfree | __libc_cfree(block: *mut u8) {
     // SAFETY: the C contract.
-    unsafe { heap::free(block) }
+    unsafe {
+        if cfg!(feature = "enter-monolithic") && !block.is_null() {
+            heap::free_monolithic(block as usize)
+        } else {
+            heap::free(block)
+        }
+    }
 });
 
 // The size and alignment are ignored, because real programs pass wrong ones.

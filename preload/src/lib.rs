@@ -8,7 +8,7 @@
 /// Exports one function under each of its names, in `.text.hot` if it starts with `hot`.
 macro_rules! export {
     (hot fn $name:ident $(| $alias:ident)* ($($parameters:tt)*) $(-> $result:ty)? $body:block) => {
-        #[unsafe(link_section = ".text.hot")]
+        #[unsafe(link_section = concat!(".text.hot.c.", stringify!($name)))]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($parameters)*) $(-> $result)? $body
         export!(@aliases [$($alias)*] ($($parameters)*) $(-> $result)? $body);

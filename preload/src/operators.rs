@@ -54,9 +54,7 @@ macro_rules! slow {
 
 macro_rules! new {
     ($aligned:literal: $($($section:literal)? $name:ident),*) => {$(
-        $(#[unsafe(link_section = $section)])?
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(size: usize, second: usize, third: usize) -> *mut u8 {
+        $(#[unsafe(link_section = concat!($section, stringify!($name)))])? #[unsafe(no_mangle)] unsafe extern "C" fn $name(size: usize, second: usize, third: usize) -> *mut u8 {
             // SAFETY: the arguments pass on unchanged.
             unsafe {
                 if !$aligned && SERVING.load(Relaxed) && let Some(block) = heap::take_cached(size) {
@@ -70,7 +68,7 @@ macro_rules! new {
 
 macro_rules! delete {
     ($($($section:literal)? $name:ident),*) => {$(
-        $(#[unsafe(link_section = $section)])?
+        $(#[unsafe(link_section = concat!($section, stringify!($name)))])?
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(block: *mut u8, second: usize, third: usize) {
             // SAFETY: the C++ contract. A size is ignored, because real programs pass wrong ones.

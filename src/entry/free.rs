@@ -140,9 +140,12 @@ unsafe extern "C" fn free_cold(address: usize) {
 }
 
 /// The other arm of HOTCOLD: snapshot and route are consulted on every call.
+///
+/// # Safety
+/// As for `free`, but `address` is not null.
 #[inline(never)]
 #[unsafe(link_section = ".text.hot.arms")]
-unsafe extern "C" fn free_monolithic(address: usize) {
+pub unsafe extern "C" fn free_monolithic(address: usize) {
     // SAFETY: as for `free`.
     unsafe { free_routed(address, FreePath::Monolithic) }
 }

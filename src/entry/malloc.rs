@@ -88,7 +88,7 @@ pub fn allocate_diverted(size: usize) -> *mut u8 {
     let cache = Cache::current();
     match cache.arm {
         Arm::General => allocate_cold(size),
-        Arm::Unified => allocate_unified(size, cache),
+        Arm::Unified => allocate_unified(size),
         Arm::Sampled => allocate_sampled(size, cache),
     }
 }
@@ -99,7 +99,8 @@ pub fn allocate_diverted(size: usize) -> *mut u8 {
 /// The other arm of HOTFULL: mode and guard are decided on every call.
 #[inline(never)]
 #[unsafe(link_section = ".text.hot.arms")]
-extern "C" fn allocate_unified(size: usize, cache: &Cache) -> *mut u8 {
+pub extern "C" fn allocate_unified(size: usize) -> *mut u8 {
+    let cache = Cache::current();
     let Some(snapshot) = try_snapshot().filter(|_| size <= TINY_MAX) else {
         return allocate_cold(size);
     };

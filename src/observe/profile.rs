@@ -6,7 +6,7 @@
 
 mod elf;
 mod file;
-mod mapped;
+
 mod maps;
 mod path;
 mod pprof;

@@ -2,6 +2,7 @@
 
 pub mod glibc;
 pub mod lock;
+pub mod mapped;
 pub mod memory;
 pub mod process;
 mod syscall;

@@ -37,7 +37,7 @@ impl<const N: usize> Write for Bytes<N> {
 
 /// A file descriptor. Errors are errno values.
 #[derive(Clone, Copy)]
-pub struct File(usize);
+pub struct File(pub(super) usize);
 
 impl File {
     pub const STDERR: Self = Self(2);
@@ -62,11 +62,15 @@ impl File {
 
     /// The device and inode that the descriptor refers to.
     pub fn identity(self) -> Result<(u64, u64), c_int> {
+        self.status().map(|status| (status.st_dev, status.st_ino))
+    }
+
+    pub(super) fn status(self) -> Result<libc::stat, c_int> {
         // SAFETY: zero is a valid `stat`, and on both targets libc's layout is the kernel's.
         unsafe {
             let mut status: libc::stat = core::mem::zeroed();
             syscall(libc::SYS_fstat, [self.0, &raw mut status as usize])?;
-            Ok((status.st_dev, status.st_ino))
+            Ok(status)
         }
     }
 

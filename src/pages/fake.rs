@@ -30,6 +30,8 @@ pub struct FakeOs {
     /// The call with this number fails.
     pub failing_call: Option<usize>,
     pub ignores_hints: bool,
+    /// As after `mlockall`, every purge fails.
+    pub locked: bool,
 }
 
 fn units(start: usize, len: usize) -> impl Iterator<Item = usize> {
@@ -112,7 +114,10 @@ impl Os for FakeOs {
     unsafe fn purge(&mut self, start: usize, len: usize) -> bool {
         let whole = start.next_multiple_of(UNIT)..(start + len) & !(UNIT - 1);
         let clear = |page: &mut Page| (page.resident, page.written) = (false, false);
-        self.call().map(|()| self.update(whole.start, whole.len(), clear)).is_some()
+        self.call()
+            .filter(|()| !self.locked)
+            .map(|()| self.update(whole.start, whole.len(), clear))
+            .is_some()
     }
 
     fn advise_huge(&mut self, start: usize, len: usize, huge: bool) {

@@ -85,6 +85,8 @@ pub struct PageHeap<O> {
     peak: usize,
     /// When a purge falls short, the next waits until this much is dirty.
     retry_at: usize,
+    /// The kernel refused the last purge, as it does for locked memory.
+    refused: bool,
     operations: u32,
 }
 
@@ -101,6 +103,7 @@ impl<O: Os> PageHeap<O> {
             big: 0,
             peak: 0,
             retry_at: 0,
+            refused: false,
             operations: 0,
         }
     }
@@ -342,7 +345,7 @@ impl<O: Os> PageHeap<O> {
         }
         // Splitting huge pages slows the blocks that live in them, so it waits for a larger excess.
         let hard_bound = bound + slack + self.in_use() / 2;
-        if self.dirty() < self.retry_at.min(hard_bound) {
+        if self.dirty() < self.retry_at && (self.refused || self.dirty() < hard_bound) {
             return;
         }
         // Going a little under the bound makes one system call serve many frees.
@@ -351,6 +354,7 @@ impl<O: Os> PageHeap<O> {
             purged += self.purge_to(hard_bound - slack / 2, Reach::Everything);
         }
         self.retry_at = self.dirty() + slack / 4;
+        self.refused = self.dirty() >= hard_bound;
         self.retention.note_returned(purged, || self.os.seconds());
     }
 

@@ -32,6 +32,8 @@ pub struct Descriptor {
     pub unused: Cell<u32>,
     /// No bitmap word before this one has a free slot.
     pub cursor: Cell<u32>,
+    /// The slab's gaps have been purged, and no block has come back since.
+    pub trimmed: Cell<bool>,
     pub previous: Cell<Option<Unit>>,
     pub next: Cell<Option<Unit>>,
 }

@@ -207,6 +207,7 @@ impl Shard {
     /// Returns the pages between the blocks in use to the kernel, and how many bytes they were.
     pub fn purge(&mut self, pages: &Lock<PageHeap<impl Os>>) -> usize {
         let slabs = Bin::all().flat_map(|bin| self.shelves[bin.index()].ring.iter());
+        let slabs = slabs.filter(|slab| !slab.0.descriptor().trimmed.replace(true));
         // SAFETY: the gaps hold no block, and none is handed out while the shard is borrowed.
         slabs.flat_map(Slab::gaps).map(|gap| unsafe { pages.lock().purge_in_use(gap) }).sum()
     }

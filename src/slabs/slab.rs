@@ -26,6 +26,7 @@ impl Slab {
         descriptor.shard.store(shard as u8, Relaxed);
         descriptor.unused.set(slots as u32);
         descriptor.cursor.set(0);
+        descriptor.trimmed.set(false);
         for word in 0..slots.div_ceil(64) {
             first.bitmap_word(word).set(!0 >> (64 * (word + 1)).saturating_sub(slots));
         }
@@ -138,6 +139,7 @@ impl Slab {
         cell.set(bits);
         descriptor.cursor.update(|cursor| cursor.min(word as u32));
         descriptor.unused.update(|unused| unused + given as u32);
+        descriptor.trimmed.set(false);
         given
     }
 

@@ -1,7 +1,8 @@
 //! The profile's file: its name, and writing it.
 
-use super::{PROFILE, mapped::leave_mark, maps::Maps, path::Path, pprof};
+use super::{PROFILE, maps::Maps, path::Path, pprof};
 use crate::config::snapshot::snapshot;
+use crate::os::mapped::leave_mark;
 use crate::os::process;
 use crate::os::text::{File, say};
 use core::ffi::{CStr, c_int};

@@ -4,10 +4,10 @@
 //! code. `dladdr` knows no static functions.
 
 use super::elf::Elf;
-use super::mapped::MappedFile;
 use super::maps::Mapping;
 use super::path::Path;
 use crate::meta::array::Array;
+use crate::os::mapped::MappedFile;
 use core::fmt::from_fn;
 
 /// A mapping's file, and the symbols that a distribution has split off from it.

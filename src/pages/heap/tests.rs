@@ -168,3 +168,12 @@ fn the_purge_setting_decides_how_much_is_kept() {
     });
     assert!(eager <= 2 * MIB && never >= 100 * MIB);
 }
+
+#[test]
+fn a_kernel_that_refuses_to_purge_is_not_asked_at_every_free() {
+    let mut heap = default_heap();
+    let blocks = build(&mut heap, 256 * MIB, UNIT);
+    (heap.os.locked, heap.os.calls) = (true, 0);
+    drop_all(&mut heap, blocks);
+    assert!((1..400).contains(&heap.os.calls), "{}", heap.os.calls);
+}
