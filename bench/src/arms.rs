@@ -18,9 +18,7 @@ pub fn all() -> Vec<String> {
 /// A known name in its usual spelling; any other arm as it was typed.
 pub fn canonical(arm: &str) -> String {
     let arm = arm.trim();
-    let known = all()
-        .into_iter()
-        .find(|name| name.eq_ignore_ascii_case(arm));
+    let known = all().into_iter().find(|name| name.eq_ignore_ascii_case(arm));
     known.unwrap_or_else(|| arm.into())
 }
 

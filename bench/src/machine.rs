@@ -18,10 +18,7 @@ const PEER_PACKAGES: [(&str, &str); 4] = [
 
 pub fn output_of(program: impl AsRef<OsStr>, arguments: &[&str]) -> Result<String> {
     let name = program.as_ref().display();
-    let output = Command::new(&program)
-        .args(arguments)
-        .env("LC_ALL", "C")
-        .output();
+    let output = Command::new(&program).args(arguments).env("LC_ALL", "C").output();
     let output = output.with_context(|| format!("cannot run {name}"))?;
     ensure!(output.status.success(), "{name} failed ({})", output.status);
     Ok(String::from_utf8_lossy(&output.stdout).trim().into())
@@ -30,9 +27,7 @@ pub fn output_of(program: impl AsRef<OsStr>, arguments: &[&str]) -> Result<Strin
 /// The pattern's first group, or "unknown": a missing fact is no reason to lose a run.
 fn extract(text: &str, pattern: &str) -> String {
     let pattern = Regex::new(pattern).expect("the patterns are constants");
-    pattern
-        .captures(text)
-        .map_or("unknown".into(), |found| found[1].into())
+    pattern.captures(text).map_or("unknown".into(), |found| found[1].into())
 }
 
 fn version_of(program: impl AsRef<OsStr>, option: &str) -> Result<String> {
@@ -55,10 +50,7 @@ fn hardware() -> Result<Vec<(&'static str, String)>> {
     let file = |path, pattern| extract(&fs::read_to_string(path).unwrap_or_default(), pattern);
     let [name, family, model] = ["Model name", "CPU family", "Model"].map(cpu);
     Ok(vec![
-        (
-            "processor",
-            format!("{name}, family {family}, model {model}"),
-        ),
+        ("processor", format!("{name}, family {family}, model {model}")),
         ("cores", std::thread::available_parallelism()?.to_string()),
         ("L3 cache", cpu("L3(?: cache)?")),
         ("hypervisor", cpu("Hypervisor vendor")),
@@ -84,15 +76,8 @@ pub fn describe(hakmem: &Path, peers: &Path) -> Result<Vec<(String, String)>> {
         facts.push((rival, format!("from {package} {version}")));
     }
     for (program, ..) in PROGRAMS {
-        let option = if program.starts_with("lua") {
-            "-v"
-        } else {
-            "--version"
-        };
+        let option = if program.starts_with("lua") { "-v" } else { "--version" };
         facts.push((program, version_of(installed(program), option)?));
     }
-    Ok(facts
-        .into_iter()
-        .map(|(name, value)| (name.into(), value))
-        .collect())
+    Ok(facts.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }

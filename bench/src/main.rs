@@ -31,13 +31,7 @@ struct Options {
     #[arg(value_name = "FILTER", value_parser = any_case)]
     filters: Vec<Regex>,
     /// Run only the rows of these groups
-    #[arg(
-        short,
-        long = "group",
-        value_name = "GROUP",
-        value_delimiter = ',',
-        ignore_case = true
-    )]
+    #[arg(short, long = "group", value_name = "GROUP", value_delimiter = ',', ignore_case = true)]
     groups: Vec<Group>,
     /// Race only these: glibc, mimalloc, snmalloc, jemalloc, tcmalloc, hakmem, FAST, the path of a
     /// .so, or HAKMEM_* settings
@@ -83,10 +77,7 @@ impl Options {
     fn chosen_rows(&self) -> Result<Vec<Row>> {
         let mut rows = rows::all(&self.root, &self.built())?;
         rows.retain(|row| self.chooses(row));
-        ensure!(
-            !rows.is_empty(),
-            "no row matches; --list alone prints them all"
-        );
+        ensure!(!rows.is_empty(), "no row matches; --list alone prints them all");
         Ok(rows)
     }
 
@@ -118,22 +109,9 @@ fn measure(options: &Options) -> Result<Results> {
         eprintln!("[{}/{count}] {}", index + 1, row.name);
         racer.race(row)
     };
-    let outcomes = rows
-        .into_iter()
-        .enumerate()
-        .map(race)
-        .collect::<Result<_>>()?;
-    let results = Results {
-        machine,
-        arms: racer.arms,
-        runs: racer.runs,
-        whole_suite,
-        outcomes,
-    };
-    fs::write(
-        racer.built.join("results.json"),
-        serde_json::to_vec(&results)?,
-    )?;
+    let outcomes = rows.into_iter().enumerate().map(race).collect::<Result<_>>()?;
+    let results = Results { machine, arms: racer.arms, runs: racer.runs, whole_suite, outcomes };
+    fs::write(racer.built.join("results.json"), serde_json::to_vec(&results)?)?;
     Ok(results)
 }
 
@@ -175,22 +153,10 @@ fn main() -> Result<()> {
         None => measure(&options)?,
     };
     print(&results);
-    let failures: Vec<_> = results
-        .outcomes
-        .iter()
-        .flat_map(Outcome::failures)
-        .collect();
-    ensure!(
-        failures.is_empty(),
-        "these runs failed:\n{}",
-        failures.join("\n")
-    );
+    let failures: Vec<_> = results.outcomes.iter().flat_map(Outcome::failures).collect();
+    ensure!(failures.is_empty(), "these runs failed:\n{}", failures.join("\n"));
     if results.whole_suite && !options.no_docs {
-        publish::rewrite_docs(
-            &options.root,
-            &results,
-            rows::pattern_table(&options.built())?,
-        )?;
+        publish::rewrite_docs(&options.root, &results, rows::pattern_table(&options.built())?)?;
         println!("\nRewrote docs/benchmarks.md, docs/benchmarks.svg and README.md.");
     }
     Ok(())

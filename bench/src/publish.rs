@@ -13,10 +13,7 @@ use std::path::Path;
 
 pub fn rewrite_docs(root: &Path, results: &Results, patterns: Vec<Vec<String>>) -> Result<()> {
     fs::write(root.join("docs/benchmarks.svg"), chart(results).to_svg())?;
-    rewrite(
-        &root.join("docs/benchmarks.md"),
-        &figures(results, patterns),
-    )?;
+    rewrite(&root.join("docs/benchmarks.md"), &figures(results, patterns))?;
     rewrite(&root.join("README.md"), &[("headline", headline(results))])
 }
 
@@ -31,20 +28,13 @@ fn rewrite(path: &Path, blocks: &[(&str, String)]) -> Result<()> {
 
 pub fn replace_block(page: &str, name: &str, content: &str) -> Result<String> {
     let [start, end] = ["start", "end"].map(|side| format!("<!-- {name}:{side} -->"));
-    let (before, rest) = page
-        .split_once(&start)
-        .with_context(|| format!("{start} is missing"))?;
-    let (_, after) = rest
-        .split_once(&end)
-        .with_context(|| format!("{end} is missing"))?;
+    let (before, rest) = page.split_once(&start).with_context(|| format!("{start} is missing"))?;
+    let (_, after) = rest.split_once(&end).with_context(|| format!("{end} is missing"))?;
     Ok(format!("{before}{start}\n\n{content}\n\n{end}{after}"))
 }
 
 fn figures(results: &Results, mut patterns: Vec<Vec<String>>) -> Vec<(&'static str, String)> {
-    let facts = results
-        .machine
-        .iter()
-        .map(|(name, value)| vec![name.clone(), value.clone()]);
+    let facts = results.machine.iter().map(|(name, value)| vec![name.clone(), value.clone()]);
     let runs = vec!["counted runs of each arm".into(), results.runs.to_string()];
     let blocks = [
         ("targets", tables::targets(results)),
@@ -57,10 +47,7 @@ fn figures(results: &Results, mut patterns: Vec<Vec<String>>) -> Vec<(&'static s
         ("growth", tables::growth(results)),
         ("peak-rss", tables::peak_rss(results)),
         ("switches", tables::switches(results)),
-        (
-            "machine",
-            Table::new(["item", "value"], facts.chain([runs])),
-        ),
+        ("machine", Table::new(["item", "value"], facts.chain([runs]))),
         ("sizes", Table::new(patterns.remove(0), patterns)),
     ];
     let mut blocks = Vec::from(blocks.map(|(name, table)| (name, table.markdown())));
@@ -93,9 +80,7 @@ fn headline(results: &Results) -> String {
     let table = Table::new(headings, results.rivals().map(line)).markdown();
     let [bound_losses, program_losses] = SETS.map(|(group, _)| {
         let ratios = results.ratios(group, |outcome| outcome.against_best(HAKMEM));
-        ratios.map_or("an unknown number".into(), |ratios| {
-            ratios.count_below(1.0).to_string()
-        })
+        ratios.map_or("an unknown number".into(), |ratios| ratios.count_below(1.0).to_string())
     });
     format!(
         "{}\n\n{table}\n\nThese are geometric means with default settings. A rival is faster on \
@@ -107,14 +92,8 @@ fn headline(results: &Results) -> String {
 
 fn chart(results: &Results) -> Chart {
     let bar = |group, arm: &str, rival: &str| Bar {
-        label: if arm == FAST {
-            "with FAST".into()
-        } else {
-            format!("against {rival}")
-        },
-        value: results
-            .speed_ratios(group, arm, rival)
-            .map_or(0.0, |all| all.geometric_mean()),
+        label: if arm == FAST { "with FAST".into() } else { format!("against {rival}") },
+        value: results.speed_ratios(group, arm, rival).map_or(0.0, |all| all.geometric_mean()),
         interval: None,
         caption: summary(results, group, arm, rival),
         highlight: arm == HAKMEM,

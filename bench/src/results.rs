@@ -73,16 +73,9 @@ impl Outcome {
     }
 
     pub fn failures(&self) -> impl Iterator<Item = String> {
-        self.arms
-            .iter()
-            .zip(&self.report.arms)
-            .filter_map(|(arm, report)| {
-                Some(format!(
-                    "{} on {arm}: {}",
-                    self.row.name,
-                    report.failure.as_ref()?
-                ))
-            })
+        self.arms.iter().zip(&self.report.arms).filter_map(|(arm, report)| {
+            Some(format!("{} on {arm}: {}", self.row.name, report.failure.as_ref()?))
+        })
     }
 }
 
@@ -109,29 +102,19 @@ impl Ratios {
 
 impl Results {
     pub fn group(&self, group: Group) -> impl Iterator<Item = &Outcome> {
-        self.outcomes
-            .iter()
-            .filter(move |outcome| outcome.row.group == group)
+        self.outcomes.iter().filter(move |outcome| outcome.row.group == group)
     }
 
     pub fn row(&self, name: &str) -> Option<&Outcome> {
-        self.outcomes
-            .iter()
-            .find(|outcome| outcome.row.name == name)
+        self.outcomes.iter().find(|outcome| outcome.row.name == name)
     }
 
     pub fn rivals(&self) -> impl Iterator<Item = &str> {
-        self.arms
-            .iter()
-            .map(String::as_str)
-            .filter(|arm| arms::is_rival(arm))
+        self.arms.iter().map(String::as_str).filter(|arm| arms::is_rival(arm))
     }
 
     pub fn candidates(&self) -> impl Iterator<Item = &str> {
-        self.arms
-            .iter()
-            .map(String::as_str)
-            .filter(|arm| !arms::is_rival(arm))
+        self.arms.iter().map(String::as_str).filter(|arm| !arms::is_rival(arm))
     }
 
     pub fn ratios(&self, group: Group, ratio: impl Fn(&Outcome) -> Option<f64>) -> Option<Ratios> {

@@ -122,23 +122,15 @@ pub const PROGRAMS: [(&str, &[&str], &str); 9] = [
     ("perl", &[], "logs.pl"),
     ("ruby", &["--disable-gems"], "pages.rb"),
     ("jq", &["-n", "-f"], "groups.jq"),
-    (
-        "sqlite3",
-        &["-bail", ":memory:", ".quit", "-init"],
-        "orders.sql",
-    ),
+    ("sqlite3", &["-bail", ":memory:", ".quit", "-init"], "orders.sql"),
     ("g++", &["-O2", "-S", "-o", "/dev/null"], "word_count.cpp"),
     ("z3", &[], "circuits.smt2"),
     ("gawk", &["-f"], "bigrams.awk"),
 ];
 
 /// Python would otherwise keep small objects from `malloc`; the seeds make hash order repeatable.
-pub const PROGRAM_ENVIRONMENT: [(&str, &str); 4] = [
-    ("PYTHONMALLOC", "malloc"),
-    ("PYTHONHASHSEED", "1"),
-    ("PERL_HASH_SEED", "1"),
-    ("LC_ALL", "C"),
-];
+pub const PROGRAM_ENVIRONMENT: [(&str, &str); 4] =
+    [("PYTHONMALLOC", "malloc"), ("PYTHONHASHSEED", "1"), ("PERL_HASH_SEED", "1"), ("LC_ALL", "C")];
 
 /// Not from `PATH`, where a version manager's wrapper may come first.
 pub fn installed(program: &str) -> String {
@@ -172,11 +164,7 @@ fn switches(built_program: impl Fn(&str) -> String) -> Vec<Row> {
             ("HOTFULL on the split mix", &split, HOTFULL),
             ("HOTCOLD on Mixed", &mixed, HOTCOLD),
             ("HOTCOLD on the split mix", &split, HOTCOLD),
-            (
-                "HOTCOLD on Mixed, LARSON_FIX on",
-                &mixed,
-                &hotcold_in_larson_mode,
-            ),
+            ("HOTCOLD on Mixed, LARSON_FIX on", &mixed, &hotcold_in_larson_mode),
             ("LARSON_FIX on Mixed", &mixed, LARSON_FIX),
         ]
         .map(row),

@@ -27,10 +27,7 @@ impl Table {
 
     pub fn terminal(&self) -> String {
         let mut table = comfy_table::Table::new();
-        table
-            .load_preset(presets::NOTHING)
-            .set_header(&self.headings)
-            .add_rows(&self.rows);
+        table.load_preset(presets::NOTHING).set_header(&self.headings).add_rows(&self.rows);
         for column in table.column_iter_mut().skip(1) {
             column.set_cell_alignment(CellAlignment::Right);
             column.set_padding((1, 0));
@@ -44,9 +41,7 @@ impl Table {
             cells.iter().map(escape).collect()
         };
         let mut table = comfy_table::Table::new();
-        table
-            .load_preset(presets::ASCII_MARKDOWN)
-            .set_header(escaped(&self.headings));
+        table.load_preset(presets::ASCII_MARKDOWN).set_header(escaped(&self.headings));
         table.add_rows(self.rows.iter().map(escaped)).to_string()
     }
 }
@@ -88,9 +83,7 @@ pub fn times(results: &Results, group: Group) -> Table {
     let time = |outcome: &Outcome, arm: &str| duration(outcome.seconds(arm));
     let mut table = by_arm(results, results.group(group), time);
     for arm in results.candidates() {
-        table
-            .headings
-            .extend([format!("{} speed", heading(arm)), "RSS".into()]);
+        table.headings.extend([format!("{} speed", heading(arm)), "RSS".into()]);
         for (line, outcome) in table.rows.iter_mut().zip(results.group(group)) {
             line.extend([outcome.against_best(arm), outcome.rss_ratio(arm, MIMALLOC)].map(ratio));
         }
@@ -99,14 +92,9 @@ pub fn times(results: &Results, group: Group) -> Table {
 }
 
 pub fn peak_rss(results: &Results) -> Table {
-    let outcomes = results
-        .outcomes
-        .iter()
-        .filter(|outcome| outcome.row.group != Group::Switches);
+    let outcomes = results.outcomes.iter().filter(|outcome| outcome.row.group != Group::Switches);
     by_arm(results, outcomes, |outcome, arm| {
-        outcome
-            .rss_kib(arm)
-            .map_or("failed".into(), |kib| format!("{:.1}", kib / 1024.0))
+        outcome.rss_kib(arm).map_or("failed".into(), |kib| format!("{:.1}", kib / 1024.0))
     })
 }
 
@@ -124,49 +112,27 @@ pub fn means(results: &Results, group: Group) -> Table {
         once(rival.into()).chain(cells.map(ratio)).collect()
     };
     let headings = results.candidates().flat_map(|arm| {
-        [
-            format!("{} speed, geomean", heading(arm)),
-            "median".into(),
-            "peak RSS".into(),
-        ]
+        [format!("{} speed, geomean", heading(arm)), "median".into(), "peak RSS".into()]
     });
-    Table::new(
-        once("against".into()).chain(headings),
-        results.rivals().map(line),
-    )
+    Table::new(once("against".into()).chain(headings), results.rivals().map(line))
 }
 
 pub fn above_floor(results: &Results) -> Table {
     let line = |outcome: &Outcome| {
-        let shares = results
-            .candidates()
-            .map(|arm| ratio(outcome.share_above_floor(arm)));
+        let shares = results.candidates().map(|arm| ratio(outcome.share_above_floor(arm)));
         let start = [outcome.row.name.clone(), duration(outcome.seconds(FLOOR))];
         start.into_iter().chain(shares).collect()
     };
     let headings = ["time above the floor, against the best rival's", FLOOR].map(String::from);
     let outcomes = MIXED.into_iter().filter_map(|name| results.row(name));
-    Table::new(
-        headings
-            .into_iter()
-            .chain(results.candidates().map(heading)),
-        outcomes.map(line),
-    )
+    Table::new(headings.into_iter().chain(results.candidates().map(heading)), outcomes.map(line))
 }
 
 pub fn growth(results: &Results) -> Table {
     let line = |pattern: &str| {
-        let factors: Vec<_> = results
-            .arms
-            .iter()
-            .map(|arm| results.growth(pattern, arm))
-            .collect();
+        let factors: Vec<_> = results.arms.iter().map(|arm| results.growth(pattern, arm)).collect();
         let measured = factors.iter().any(Option::is_some);
-        measured.then(|| {
-            once(pattern.into())
-                .chain(factors.into_iter().map(ratio))
-                .collect()
-        })
+        measured.then(|| once(pattern.into()).chain(factors.into_iter().map(ratio)).collect())
     };
     let headings = arm_headings("cost at 10x over 1x", results);
     Table::new(headings, SCALING.into_iter().filter_map(line))
@@ -175,40 +141,20 @@ pub fn growth(results: &Results) -> Table {
 pub fn switches(results: &Results) -> Table {
     let line = |outcome: &Outcome| {
         let mut cells = vec![outcome.row.name.clone()];
-        cells.extend(
-            outcome
-                .arms
-                .iter()
-                .map(|arm| duration(outcome.seconds(arm))),
-        );
+        cells.extend(outcome.arms.iter().map(|arm| duration(outcome.seconds(arm))));
         if let Some(change) = outcome.report.arms.last().and_then(|arm| arm.difference) {
             cells.extend([
                 format!("{:+.1}%", change.percent),
-                format!(
-                    "{:+.1}% to {:+.1}%",
-                    change.low_percent, change.high_percent
-                ),
+                format!("{:+.1}% to {:+.1}%", change.low_percent, change.high_percent),
                 format!("{:+.1}%", change.median_percent),
                 ratio(outcome.rss_ratio(&outcome.arms[1], &outcome.arms[0])),
-                format!(
-                    "{}{}",
-                    change.verdict,
-                    if change.noisy { " (noisy)" } else { "" }
-                ),
+                format!("{}{}", change.verdict, if change.noisy { " (noisy)" } else { "" }),
             ]);
         }
         cells
     };
-    let headings = [
-        "switch",
-        "step, off",
-        "step, on",
-        "mean",
-        "95% interval",
-        "median",
-        "RSS",
-        "verdict",
-    ];
+    let headings =
+        ["switch", "step, off", "step, on", "mean", "95% interval", "median", "RSS", "verdict"];
     Table::new(headings, results.group(Group::Switches).map(line))
 }
 
@@ -216,9 +162,7 @@ pub fn targets(results: &Results) -> Table {
     let line = |target: Target| {
         let show = |value: Option<f64>| {
             let digits = if target.unit == " KiB" { 0 } else { 2 };
-            value.map_or(MISSING.into(), |value| {
-                format!("{value:.digits$}{}", target.unit)
-            })
+            value.map_or(MISSING.into(), |value| format!("{value:.digits$}{}", target.unit))
         };
         let side = match target.better {
             Better::Higher => "at least",

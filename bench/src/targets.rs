@@ -4,10 +4,8 @@ use crate::arms::{FAST, GLIBC, HAKMEM, MIMALLOC, RIVALS};
 use crate::results::Results;
 use crate::rows::{Group, MIXED, SCALING, STARTUP};
 
-pub const SETS: [(Group, &str); 2] = [
-    (Group::Bound, "allocator-bound rows"),
-    (Group::Programs, "real programs"),
-];
+pub const SETS: [(Group, &str); 2] =
+    [(Group::Bound, "allocator-bound rows"), (Group::Programs, "real programs")];
 
 /// The least ratio to the best rival that any one row may have.
 const LEAST_ROW_RATIO: f64 = 0.95;
@@ -38,22 +36,11 @@ impl Target {
         value: impl Fn(&str) -> Option<f64>,
     ) -> Self {
         let values = [value(HAKMEM), value(FAST)];
-        Self {
-            measure,
-            unit: "x",
-            better,
-            must,
-            aim: None,
-            values,
-            judged: 0,
-        }
+        Self { measure, unit: "x", better, must, aim: None, values, judged: 0 }
     }
 
     fn aiming_at(self, aim: f64) -> Self {
-        Self {
-            aim: Some(aim),
-            ..self
-        }
+        Self { aim: Some(aim), ..self }
     }
 
     fn in_unit(self, unit: &'static str) -> Self {
@@ -103,15 +90,10 @@ fn against_each_rival(results: &Results, (group, set): Set, must: f64, aim: f64)
 fn worst_row(results: &Results, (group, set): Set) -> Target {
     let ratios = |arm: &str| results.ratios(group, |outcome| outcome.against_best(arm));
     let short = ratios(HAKMEM).map_or(String::new(), |ratios| {
-        format!(
-            " ({} below {LEAST_ROW_RATIO}x)",
-            ratios.count_below(LEAST_ROW_RATIO)
-        )
+        format!(" ({} below {LEAST_ROW_RATIO}x)", ratios.count_below(LEAST_ROW_RATIO))
     });
     let measure = format!("{set}: the worst against its best rival{short}");
-    Target::new(measure, Better::Higher, LEAST_ROW_RATIO, |arm| {
-        Some(ratios(arm)?.least())
-    })
+    Target::new(measure, Better::Higher, LEAST_ROW_RATIO, |arm| Some(ratios(arm)?.least()))
 }
 
 fn above_floor(results: &Results, row: &str) -> Target {
@@ -126,13 +108,7 @@ fn peak_rss(results: &Results, (group, set): Set) -> [Target; 2] {
         let mean = |arm: &str| results.mean_rss_ratio(group, arm, MIMALLOC);
         Target::new(measure, Better::Lower, must, mean).aiming_at(0.9)
     };
-    [
-        target("", 1.05),
-        Target {
-            judged: 1,
-            ..target("FAST's ", 1.0)
-        },
-    ]
+    [target("", 1.05), Target { judged: 1, ..target("FAST's ", 1.0) }]
 }
 
 fn startup(results: &Results) -> [Target; 2] {
@@ -140,20 +116,8 @@ fn startup(results: &Results) -> [Target; 2] {
     let time = |arm: &str| Some(1e3 * (row?.seconds(arm)? - row?.seconds(GLIBC)?));
     let rss = |arm: &str| Some(row?.rss_kib(arm)? - row?.rss_kib(GLIBC)?);
     [
-        Target::new(
-            "start-up: time above glibc".into(),
-            Better::Lower,
-            0.3,
-            time,
-        )
-        .in_unit(" ms"),
-        Target::new(
-            "start-up: RSS above glibc".into(),
-            Better::Lower,
-            500.0,
-            rss,
-        )
-        .in_unit(" KiB"),
+        Target::new("start-up: time above glibc".into(), Better::Lower, 0.3, time).in_unit(" ms"),
+        Target::new("start-up: RSS above glibc".into(), Better::Lower, 500.0, rss).in_unit(" KiB"),
     ]
 }
 

@@ -14,11 +14,7 @@ const FAILED: f64 = 0.0;
 /// One time for each of `ARMS`.
 fn outcome(name: &str, group: Group, times: [f64; 4]) -> Outcome {
     let arm = |seconds: f64| {
-        let sample = Sample {
-            seconds,
-            peak_rss_kib: 1024,
-            ..Sample::default()
-        };
+        let sample = Sample { seconds, peak_rss_kib: 1024, ..Sample::default() };
         ArmReport {
             name: String::new(),
             library: None,
@@ -36,30 +32,15 @@ fn outcome(name: &str, group: Group, times: [f64; 4]) -> Outcome {
         arms: times.map(arm).into(),
         notes: Vec::new(),
     };
-    Outcome {
-        row: Row::new(name, group, &[]),
-        arms: ARMS.map(String::from).into(),
-        report,
-    }
+    Outcome { row: Row::new(name, group, &[]), arms: ARMS.map(String::from).into(), report }
 }
 
 fn assert_target(outcomes: Vec<Outcome>, measure: &str, value: Option<f64>, verdict: &str) {
-    let results = Results {
-        machine: Vec::new(),
-        arms: Vec::new(),
-        runs: 2,
-        whole_suite: true,
-        outcomes,
-    };
+    let results =
+        Results { machine: Vec::new(), arms: Vec::new(), runs: 2, whole_suite: true, outcomes };
     let targets = targets::all(&results);
-    let target = targets
-        .iter()
-        .find(|target| target.measure.contains(measure))
-        .unwrap();
-    assert_eq!(
-        target.values[0].map(|found| (found * 1e6).round() / 1e6),
-        value
-    );
+    let target = targets.iter().find(|target| target.measure.contains(measure)).unwrap();
+    assert_eq!(target.values[0].map(|found| (found * 1e6).round() / 1e6), value);
     assert_eq!(target.verdict(), verdict);
 }
 
@@ -73,32 +54,17 @@ fn a_win_and_a_loss(hakmem_in_the_loss: f64) -> Vec<Outcome> {
 #[test]
 fn rows_are_averaged_geometrically() {
     assert_target(a_win_and_a_loss(8.0), "against glibc", Some(1.5), "met");
-    assert_target(
-        a_win_and_a_loss(2.0),
-        "against glibc",
-        Some(3.0),
-        "met, aim too",
-    );
+    assert_target(a_win_and_a_loss(2.0), "against glibc", Some(3.0), "met, aim too");
 }
 
 #[test]
 fn one_lost_row_misses_the_target_for_each_row() {
-    assert_target(
-        a_win_and_a_loss(4.0),
-        "best rival (1 below",
-        Some(0.5),
-        "NOT MET",
-    );
+    assert_target(a_win_and_a_loss(4.0), "best rival (1 below", Some(0.5), "NOT MET");
 }
 
 #[test]
 fn a_failed_row_is_not_left_out_of_a_mean() {
-    assert_target(
-        a_win_and_a_loss(FAILED),
-        "against glibc",
-        None,
-        "not measured",
-    );
+    assert_target(a_win_and_a_loss(FAILED), "against glibc", None, "not measured");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 /// A thread that has freed this much more than it allocated is *shedding*. Its cached blocks could
 /// then each keep a whole slab alive, so it empties its stacks, again after each half as much.
 const SHED_AFTER: u32 = 16 * MIB as u32;
-/// The units that the stacks of all shedding threads may pin between them.
+/// The units that scattered blocks in the stacks of all shedding threads may pin between them.
 const PINNED_UNITS: usize = 512;
 /// After this many refusals by the budget, the bins that are no longer busy make room.
 const MAX_REFUSALS: u8 = 255;
@@ -114,6 +114,9 @@ impl Cache {
         let stack = self.stack(bin);
         let turned = self.attached && self.adapt(bin, Miss::Empty);
         if stack.depth() == 0 {
+            if self.attached {
+                self.history.repay(bin.shape().size as usize);
+            }
             return slabs::take_one(self.shard(), bin);
         }
         // After a turn, half leaves room to go either way.
@@ -234,7 +237,7 @@ impl Cache {
         else {
             return;
         };
-        if history.shedding.get() && pins_too_much {
+        if history.shedding.get() && pins_too_much && self.stack(bin).is_scattered() {
             return;
         }
         if !budget::grow(history.capacity(), capacity) {

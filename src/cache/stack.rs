@@ -1,7 +1,7 @@
 //! One bin's stack of free blocks. The pointers live outside the blocks, so a write after free
 //! cannot corrupt it.
 
-use crate::config::bins::{Bin, Ruler};
+use crate::config::bins::{Bin, Ruler, UNIT};
 use crate::config::header;
 use crate::config::snapshot::{HeaderMode, Route, Snapshot};
 use crate::meta::pool::{POOL, chunk_size};
@@ -161,6 +161,17 @@ impl Stack {
     #[inline(always)]
     pub fn hot_vacancy(&self) -> Option<Vacancy<'_>> {
         self.vacancy_below(self.hot_end.get())
+    }
+
+    /// Whether the newest blocks are spread over several units, or too few to tell.
+    pub(super) fn is_scattered(&self) -> bool {
+        const SAMPLE: usize = 7;
+        self.len() < SAMPLE || {
+            // SAFETY: the entries below the top hold blocks.
+            let newest =
+                unsafe { self.top.load(Relaxed).sub(SAMPLE).cast::<[usize; SAMPLE]>().read() };
+            newest.windows(2).filter(|pair| pair[0] / UNIT != pair[1] / UNIT).count() > 1
+        }
     }
 
     /// Lets `change` work on the lowest `count` entries; it returns how many hold blocks afterwards.

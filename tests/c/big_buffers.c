@@ -48,3 +48,29 @@ CASE(calloc_leaves_fresh_pages_untouched) {
   for (int i = 0; i < 32; i++) must(calloc(1, 8 * MIB));
   COMPARE(resident() - before, <=, 16 * MIB);
 }
+
+/* Writes one byte in each `stride` of a zeroed block, and returns the page faults of the last round. */
+static long use_zeroed_blocks(size_t size, size_t stride) {
+  long faults = 0;
+  for (int round = 0; round < 6; round++) {
+    faults = page_faults();
+    volatile char *block = must(calloc(1, size));
+    for (size_t at = 777; at < size; at += stride) {
+      CHECK(block[at] == 0);
+      block[at] = 1;
+    }
+    faults = page_faults() - faults;
+    free((void *)block);
+  }
+  return faults;
+}
+
+CASE(calloc_hands_back_sparse_blocks_and_keeps_dense_ones) {
+  for (size_t size = 24 * MIB; size <= 48 * MIB; size *= 2) {
+    malloc_trim(0);
+    long before = resident();
+    use_zeroed_blocks(size, 2 * MIB);
+    COMPARE(resident() - before, <=, 3 * MIB);
+    COMPARE(use_zeroed_blocks(size, 4 * KIB), <=, 50);
+  }
+}

@@ -69,3 +69,26 @@ CASE(over_aligned_blocks_waste_about_their_alignment) {
     for (size_t size = 1; size < 300 * KIB; size = size * 3 + 5)
       COMPARE(slot_size(size, alignment), <=, size + size / 4 + alignment + 16);
 }
+
+CASE(a_block_that_grows_in_small_steps_moves_once_in_each_class) {
+  unsigned char *block = must(malloc(64));
+  int moves = 0;
+  for (size_t size = 65; size <= TINY_MAX; size++) {
+    uintptr_t old = (uintptr_t)block;
+    block = must(realloc(block, size));
+    moves += (uintptr_t)block != old;
+    COMPARE(block[-1], ==, 0xA4 + (size >= 128) + (size >= 256) + (size >= 512));
+  }
+  COMPARE(moves, ==, 4);
+}
+
+static void *free_then_allocate(void *block) {
+  free(block);
+  return must(malloc(8));
+}
+
+CASE(a_new_thread_does_not_reuse_the_block_that_it_was_handed) {
+  uintptr_t kept = (uintptr_t)must(malloc(8));
+  uintptr_t own = (uintptr_t)join(start_thread(free_then_allocate, must(malloc(8))));
+  COMPARE(own / (4 * KIB), !=, kept / (4 * KIB));
+}

@@ -116,3 +116,10 @@ CASE(free_of_a_non_block_while_glibc_has_blocks) {
   report("address", (uintptr_t)&words[2]);
   free(must(&words[2]));
 }
+
+CASE(new_throws_in_a_cpp_plugin_of_a_c_program) {
+  void *plugin = must(dlopen(text_argument(0), RTLD_NOW | RTLD_LOCAL));
+  bool (*catches)(size_t) = FUNCTION(plugin, bool (*)(size_t), "catches_bad_alloc");
+  FOR_EACH_TIER_SIZE(size) CHECK(!catches(size));
+  CHECK(catches((size_t)1 << 58));
+}

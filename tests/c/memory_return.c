@@ -64,6 +64,7 @@ CASE(trim_returns_the_pages_between_scattered_survivors) {
   for (size_t i = 0; i < heap.count; i++) i % every ? free(heap.blocks[i]) : fill(heap.blocks[i], size, 1);
   malloc_trim(0);
   COMPARE(resident() - before, <=, heap.count / every * 2 * page + 2 * MIB);
+  COMPARE(malloc_trim(0), ==, 0);
 
   /* The slots in the returned pages must work as well as ever. */
   for (size_t i = 0; i < heap.count; i++)

@@ -56,3 +56,14 @@ CASE(sized_deletes_ignore_the_size) {
     operator delete(next);
   }
 }
+
+// Runs with libraries/operators.cpp loaded after hakmem.
+CASE(a_library_that_replaces_new_and_delete_gets_every_form) {
+  volatile int &live = *static_cast<int *>(symbol("live_in_library"));
+  int before = live;
+  void *plain = operator new(10), *array = operator new[](10, std::nothrow);
+  COMPARE(live - before, ==, 2);
+  operator delete(plain, 10);
+  operator delete[](array);
+  COMPARE(live, ==, before);
+}

@@ -1,7 +1,7 @@
 //! What the C and C++ entry points promise, under every setting.
 
-use crate::harness::Case;
 use crate::harness::settings::{HEADER_MODE, combinations_with};
+use crate::harness::{Case, build};
 
 cases!(const C_CASES = "contract.c":
     zero_sizes_give_unique_pointers,
@@ -34,6 +34,18 @@ cases!(const CPP_CASES = "operators.cpp":
 );
 
 cases!("replaced_operators.cpp": replaced_new_and_delete_get_all_the_other_forms);
+
+#[test]
+fn a_library_that_replaces_new_and_delete_gets_every_form() {
+    let case = Case::new("operators.cpp", "a_library_that_replaces_new_and_delete_gets_every_form");
+    case.preloads(&[build::library(), &build::shared_object("operators.cpp")]).passes();
+}
+
+#[test]
+fn new_throws_in_a_cpp_plugin_of_a_c_program() {
+    let case = Case::new("libraries.c", "new_throws_in_a_cpp_plugin_of_a_c_program");
+    case.arg(build::shared_object("cpp_plugin.cpp").display()).passes();
+}
 
 fn holds_under_every_combination(header_mode: &'static str) {
     for settings in combinations_with(&[(HEADER_MODE, header_mode)]) {

@@ -1,12 +1,14 @@
 //! The header byte, and the room that blocks take up.
 
 use crate::harness::Case;
-use crate::harness::settings::{GUARD, HEADER_MODE, HOTFULL, combinations};
+use crate::harness::settings::{HEADER_MODE, HOTFULL, combinations};
 
 cases!("layout.c":
     tiny_blocks_waste_at_most_16_bytes_or_an_eighth,
     larger_blocks_waste_at_most_a_quarter,
     over_aligned_blocks_waste_about_their_alignment,
+    a_block_that_grows_in_small_steps_moves_once_in_each_class,
+    a_new_thread_does_not_reuse_the_block_that_it_was_handed,
 );
 
 #[test]
@@ -14,10 +16,7 @@ fn every_tiny_size_has_its_header() {
     let case = Case::new("layout.c", "every_tiny_size_has_its_header");
     case.passes();
     for settings in combinations().filter(|it| !it.contains(&(HEADER_MODE, "OFF"))) {
-        // The guard's canary needs room, which may move a block up a class.
-        if !settings.contains(&(GUARD, "1")) {
-            case.clone().envs(&settings).passes();
-        }
+        case.clone().envs(&settings).passes();
     }
 }
 

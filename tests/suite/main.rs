@@ -4,6 +4,8 @@
 mod harness;
 
 mod contract;
+#[cfg(target_arch = "x86_64")]
+mod fast_paths;
 mod fault_injection;
 mod guard;
 mod host;

@@ -21,6 +21,7 @@ cases!("big_buffers.c":
     shrinking_256_mib_to_1_kib_releases_the_rest,
     calloc_of_1_gib_touches_nothing_else,
     calloc_leaves_fresh_pages_untouched,
+    calloc_hands_back_sparse_blocks_and_keeps_dense_ones,
 );
 
 #[track_caller]

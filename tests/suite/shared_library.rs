@@ -14,7 +14,7 @@ const C_FUNCTIONS: &str = "malloc free calloc realloc aligned_alloc memalign pos
 const GLIBC_ALIASES: &str = "__libc_malloc __libc_free __libc_calloc __libc_realloc \
     __libc_memalign __libc_valloc __libc_pvalloc __libc_mallinfo __libc_mallopt";
 
-fn library() -> ElfFile64<'static> {
+pub fn library() -> ElfFile64<'static> {
     static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| fs::read(build::library()).unwrap());
     ElfFile64::parse(BYTES.as_slice()).unwrap()
 }
