@@ -93,7 +93,7 @@ impl Window {
         let mut random = layout_entropy() ^ &raw const *self as usize;
         let base = BASE_BITS.iter().find_map(|bits| {
             random = scramble(random);
-            let base = (1 << bits | random % (1 << bits)) & !(SEGMENT - 1);
+            let base = ((1 << bits) + random % (1 << bits)) & !(SEGMENT - 1);
             os.map_at(base - TABLE, UNIT).ok().map(|()| base)
         })?;
         self.base.store(base, Relaxed);
