@@ -36,6 +36,15 @@ impl Bits {
         masks(range).for_each(|(word, mask)| self.0[word] &= !mask);
     }
 
+    /// Removes the `n`th 32 units for each bit `n` of `halves`.
+    pub fn remove_halves(&mut self, mut halves: u32) {
+        while halves != 0 {
+            let half = halves.trailing_zeros() as usize;
+            self.0[half / 2] &= !(0xffff_ffff << (half % 2 * 32));
+            halves &= halves - 1;
+        }
+    }
+
     pub fn contains(&self, unit: usize) -> bool {
         self.0[unit / 64] >> (unit % 64) & 1 != 0
     }

@@ -142,8 +142,9 @@ impl<O: Os> PageHeap<O> {
     }
 
     /// The run for a slab of `bin`. Unless it is `published`, the fast paths do not see it.
-    pub fn take_slab(&mut self, bin: Bin, published: bool) -> Option<Run> {
-        let (units, huge_pages) = (bin.shape().units as usize, self.wants_huge_pages(0));
+    /// It is `dense` if the bin has filled a slab already; a first slab often stays almost empty.
+    pub fn take_slab(&mut self, bin: Bin, published: bool, dense: bool) -> Option<Run> {
+        let (units, huge_pages) = (bin.shape().units as usize, dense && self.wants_huge_pages(0));
         let run = self.runs.take(&mut self.os, self.window, units, 1, huge_pages)?;
         for depth in 0..units {
             let unit = run.unit.offset(depth as isize);
@@ -301,10 +302,10 @@ impl<O: Os> PageHeap<O> {
         }
     }
 
-    /// Huge pages pay once the heap, with `more` bytes of blocks, is big, and three quarters of it is blocks.
+    /// Whether the heap, with `more` bytes of blocks, is big enough for huge pages.
     fn wants_huge_pages(&self, more: usize) -> bool {
         let Policy { huge_pages, issued, .. } = (self.policy)();
-        huge_pages && issued + more >= HUGE_PAGES_FROM && 4 * issued + more >= 3 * self.in_use()
+        huge_pages && issued + more >= HUGE_PAGES_FROM
     }
 
     fn after_taking(&mut self, fresh: usize, is_huge: bool) {

@@ -16,6 +16,7 @@ pub use purge::Reach;
 /// The size of a huge page where pages are 4 KiB.
 pub const EXTENT: usize = 2 * MIB;
 const EXTENT_UNITS: usize = EXTENT / UNIT;
+const _: () = assert!(EXTENT_UNITS == 32 && SEGMENT / EXTENT == 32);
 const WHOLE: Range<usize> = 0..SEGMENT_UNITS;
 const USABLE: Range<usize> = METADATA_UNITS..SEGMENT_UNITS;
 
@@ -27,6 +28,8 @@ struct Segment {
     longest: [usize; 2],
     /// The extents that have `MADV_HUGEPAGE`.
     huge: u32,
+    /// The extents that were opened for small pages and are still in use.
+    sparse: u32,
     /// Whether address hints work here, so that an unmapped unit can be mapped again.
     in_window: bool,
     free: Bits,
@@ -41,7 +44,7 @@ struct Segment {
 }
 
 /// Where to look for a run, cheapest first.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Among {
     Dirty,
     Free,
@@ -86,16 +89,25 @@ impl Segment {
         self.huge >> extent & 1 != 0
     }
 
-    fn fit(&mut self, among: Among, units: usize, align: usize) -> Option<Range<usize>> {
-        let longest = &mut self.longest[usize::from(!matches!(among, Among::Dirty))];
+    /// The lowest fit outside the extents that `avoided` has bits for.
+    fn fit(
+        &mut self,
+        among: Among,
+        avoided: u32,
+        units: usize,
+        align: usize,
+    ) -> Option<Range<usize>> {
+        let longest = &mut self.longest[usize::from(among != Among::Dirty)];
         if *longest < units {
             return None;
         }
-        let candidates = match among {
-            Among::Dirty => &self.dirty,
-            Among::Free => &self.free,
-            Among::Mapped => &self.free.without(&self.unmapped),
+        let mut candidates = match among {
+            Among::Dirty => self.dirty,
+            Among::Free => self.free,
+            Among::Mapped => self.free.without(&self.unmapped),
         };
+        let all = candidates;
+        candidates.remove_halves(avoided);
         let mut seen = 0;
         for stretch in candidates.stretches(&USABLE) {
             let start = (stretch.start + align - 1) & !(align - 1);
@@ -104,7 +116,7 @@ impl Segment {
             }
             seen = seen.max(stretch.len());
         }
-        if !matches!(among, Among::Mapped) {
+        if among != Among::Mapped && candidates == all {
             *longest = seen;
         }
         None
@@ -125,6 +137,7 @@ impl Segment {
             if !worth_it || self.unmapped.any(&usable) {
                 continue;
             }
+            self.sparse = self.sparse & !(1 << index) | u32::from(!huge) << index;
             if self.is_huge(index) != huge {
                 self.huge ^= 1 << index;
                 changed.insert(&whole);
@@ -171,6 +184,9 @@ impl Runs {
     }
 
     /// A run of `units` at a multiple of `align` units. Each is at most half a segment.
+    ///
+    /// Runs that want huge pages and runs that do not are kept in different extents, or the
+    /// untouched parts of the second kind would become resident.
     pub fn take(
         &mut self,
         os: &mut impl Os,
@@ -179,11 +195,21 @@ impl Runs {
         align: usize,
         huge: bool,
     ) -> Option<Run> {
+        let other_kind = |segment: &Segment| if huge { segment.sparse } else { segment.huge };
+        // More dirty memory than the rest of the newest huge page is better used than kept.
+        let any_dirty = huge || self.dirty > 2 * EXTENT;
         let mut starved = false;
         loop {
-            let second = if starved { Among::Mapped } else { Among::Free };
-            let found =
-                self.fit(Among::Dirty, units, align).or_else(|| self.fit(second, units, align));
+            let found = self.fit(
+                Among::Dirty,
+                |it| if any_dirty { 0 } else { other_kind(it) },
+                units,
+                align,
+            );
+            let found = found.or_else(|| match starved {
+                false => self.fit(Among::Free, other_kind, units, align),
+                true => self.fit(Among::Mapped, |_| 0, units, align),
+            });
             match found.map(|(index, range)| self.claim(os, index, range, huge)) {
                 Some(Ok(run)) => return Some(run),
                 Some(Err(refusal)) => starved = refusal == Refusal::NoMemory,
@@ -220,12 +246,23 @@ impl Runs {
             segment.tiny.remove(&range)
         }
         segment.longest = [SEGMENT_UNITS; 2];
+        for index in extents(&range).filter(|&index| segment.free.all(&extent(index))) {
+            segment.sparse &= !(1 << index);
+        }
         self.dirty += units * UNIT;
     }
 
-    fn fit(&mut self, among: Among, units: usize, align: usize) -> Option<(usize, Range<usize>)> {
+    fn fit(
+        &mut self,
+        among: Among,
+        avoided: impl Fn(&Segment) -> u32,
+        units: usize,
+        align: usize,
+    ) -> Option<(usize, Range<usize>)> {
         let mut segments = self.segments.iter_mut().enumerate();
-        segments.find_map(|(index, segment)| Some((index, segment.fit(among, units, align)?)))
+        segments.find_map(|(index, segment)| {
+            Some((index, segment.fit(among, avoided(segment), units, align)?))
+        })
     }
 
     fn claim(
@@ -312,6 +349,7 @@ impl Runs {
             start,
             longest: [0, SEGMENT_UNITS],
             huge: 0,
+            sparse: 0,
             in_window: placed.is_some(),
             free: Bits::of(&USABLE),
             dirty: Bits::EMPTY,

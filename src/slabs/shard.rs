@@ -117,9 +117,9 @@ impl Shard {
         out: &mut [usize],
         pages: &Lock<PageHeap<impl Os>>,
     ) -> usize {
-        let run = pages.lock().take_slab(bin, index != super::SAMPLED);
+        let shelf = &mut self.shelves[bin.index()];
+        let run = pages.lock().take_slab(bin, index != super::SAMPLED, shelf.slots > 0);
         if let Some(run) = run {
-            let shelf = &mut self.shelves[bin.index()];
             shelf.ring.push(Slab::new(&run, index));
             shelf.slots += bin.shape().slots as usize;
             shelf.unused += bin.shape().slots as usize;

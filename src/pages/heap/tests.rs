@@ -149,11 +149,25 @@ fn purging_spares_huge_pages_that_are_in_use() {
 }
 
 #[test]
-fn a_small_or_sparse_heap_gets_no_huge_pages() {
+fn a_small_heap_gets_no_huge_pages() {
     let mut heap = fake::heap(FakeOs::default(), || Policy { issued: MIB / 2, ..DENSE });
     let slabs: Vec<_> =
-        (0..200).map(|_| heap.take_slab(Bin::tiny(8), true).unwrap().unit).collect();
+        (0..200).map(|_| heap.take_slab(Bin::tiny(8), true, true).unwrap().unit).collect();
     assert!(slabs.iter().all(|unit| !heap.os.page(unit.start()).unwrap().huge));
+}
+
+#[test]
+fn dense_slabs_get_huge_pages_and_the_first_slabs_between_them_do_not() {
+    let mut heap = default_heap();
+    let kinds = (0..2000).map(|index| index % 7 != 0);
+    let slabs: Vec<_> = kinds
+        .map(|dense| (heap.take_slab(Bin::tiny(8), true, dense).unwrap().unit, dense))
+        .collect();
+    heap.verify();
+    // The heap's first extent is mapped bit by bit, and is of neither kind.
+    assert!(
+        slabs[32..].iter().all(|(unit, dense)| heap.os.page(unit.start()).unwrap().huge == *dense)
+    );
 }
 
 #[test]
