@@ -142,8 +142,8 @@ impl Cache {
         }
         // SAFETY: the caller's promise.
         unsafe {
-            // A thread that starts by freeing a block was handed it by another. Reusing it here would
-            // put the two threads in one cache line.
+            // A thread that starts by freeing a block was handed it by another. Reusing it here
+            // would put the two threads in one cache line.
             match stack.vacancy().filter(|_| !unused) {
                 Some(vacancy) => vacancy.fill(block),
                 None => self.flush(bin, &mut [block]),
@@ -153,7 +153,6 @@ impl Cache {
             self.empty();
             self.history.surplus.set(SHED_AFTER / 2);
             self.history.shedding.set(true);
-
             registry::drop_parked();
             slabs::drain_depots();
         }
@@ -183,7 +182,7 @@ impl Cache {
             .for_each(|bin| self.shrink(bin, 0));
     }
 
-    /// Prepares the cache of a finished thread to wait for the next. Returns false if it should not.
+    /// Prepares a finished thread's cache to wait for the next. Returns false if it should not.
     pub(super) fn make_fit_to_park(&self) -> bool {
         if self.history.capacity() > PARKED_BYTES {
             self.empty_where(|bin| !bin.is_tiny());

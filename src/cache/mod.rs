@@ -57,7 +57,7 @@ pub struct Cache {
 const _: () = assert!(size_of::<Cache>() <= 4096, "a thread's cache is one page");
 
 // SAFETY: only the owning thread, or whoever holds the registry's lock once that thread is gone,
-// uses the cells. Other threads read nothing but the stacks' atomic lengths and the `entry`,
+// uses the cells. Other threads read nothing but the stacks' atomics and the `entry`,
 // which belongs to the registry's lock.
 unsafe impl Sync for Cache {}
 

@@ -12,6 +12,8 @@ pub const UNIT: usize = 64 * KIB;
 pub const MIN_ALIGN: usize = 16;
 pub const TINY_MAX: usize = 1039;
 pub const MID_MAX: usize = 256 * KIB + LINE;
+/// No address space is this big. Refusing here keeps all later rounding from overflowing.
+pub const MAX_REQUEST: usize = 1 << 56;
 const LINE: usize = 64;
 
 /// Index 0 stands for "nothing here" in the unit tables.

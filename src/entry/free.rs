@@ -1,17 +1,14 @@
 //! `free`: the hot function, its cold helper, and the monolithic routine that they replace.
 
-use super::block::{self, Block};
-use super::general::class_of;
+use super::{block, routed::free_routed};
 use crate::cache::Cache;
 use crate::cache::stack::{Lane, Stack};
 use crate::config::bins::Bin;
 use crate::config::header::{self, C7, RETIRED};
-use crate::config::misuse::{self, Fault};
-use crate::config::snapshot::{HeaderMode, Route, Snapshot, snapshot};
+use crate::config::snapshot::snapshot;
 use crate::observe::counters::{FreePath, count_free};
-use crate::observe::{guard, profile};
-use crate::pages::{PAGES, WINDOW, usage};
-use crate::slabs::{self, SAMPLED, live::LiveByte, slab::Slab};
+use crate::pages::WINDOW;
+use crate::slabs::live::LiveByte;
 
 /// # Safety
 /// `pointer` is null or a live block that the caller gives up. Most other values abort.
@@ -148,106 +145,4 @@ unsafe extern "C" fn free_cold(address: usize) {
 pub unsafe extern "C" fn free_monolithic(address: usize) {
     // SAFETY: as for `free`.
     unsafe { free_routed(address, FreePath::Monolithic) }
-}
-
-/// # Safety
-/// As for `free`.
-#[inline(always)]
-unsafe fn free_routed(address: usize, path: FreePath) {
-    let snapshot = snapshot();
-    // SAFETY: `Block::at` has shown that the address is a live block of that kind.
-    unsafe {
-        match Block::at(address, snapshot) {
-            Ok(Block::Tiny { bin, usable }) => {
-                let class = class_of(snapshot, bin, usable);
-                if snapshot.counts() {
-                    count_free(class, if snapshot.hotcold { path } else { FreePath::Monolithic });
-                }
-                free_tiny(address, bin, snapshot.routes[class as usize], snapshot);
-            }
-            Ok(Block::Mid(bin)) => {
-                LiveByte::of(address).set_freed();
-                forget_sample(address, snapshot);
-                release(address, bin, Route::Cached, snapshot);
-            }
-            Ok(Block::Big(len)) => free_big(address, len, snapshot),
-            Ok(Block::Foreign(block)) => block.free(),
-            Err(fault) => misuse::report(fault, address),
-        }
-    }
-}
-
-/// # Safety
-/// `address` is a live block of `bin`, which the caller gives up.
-#[inline(always)]
-unsafe fn free_tiny(address: usize, bin: Bin, route: Route, snapshot: &Snapshot) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if route == Route::Validated && slabs::is_unused(address) {
-            return misuse::report(Fault::DoubleFree, address);
-        }
-        if snapshot.header == HeaderMode::Full {
-            header::write(address, RETIRED);
-        }
-        forget_sample(address, snapshot);
-        if snapshot.guard {
-            quarantine(address, bin, route)
-        } else {
-            release(address, bin, route, snapshot)
-        }
-    }
-}
-
-/// # Safety
-/// `address` is a block of the tiny `bin` that has just been freed.
-#[cold]
-unsafe fn quarantine(address: usize, bin: Bin, route: Route) {
-    // SAFETY: the caller's promise holds for the blocks in the quarantine too.
-    unsafe {
-        guard::Slot::of(address, bin).poison();
-        let Some((address, bin)) = guard::QUARANTINE.lock().exchange((address, bin)) else {
-            return;
-        };
-        guard::Slot::of(address, bin).verify_poison();
-        release(address, bin, route, snapshot());
-    }
-}
-
-/// # Safety
-/// `address` lies in a slab.
-#[inline(always)]
-unsafe fn forget_sample(address: usize, snapshot: &Snapshot) {
-    // SAFETY: the caller's promise.
-    if snapshot.samples() && unsafe { Slab::containing(address) }.shard() == SAMPLED {
-        profile::forget(address);
-    }
-}
-
-/// Puts a freed block in this thread's cache, or back in its slab if it may not be cached here.
-///
-/// # Safety
-/// `address` is a block of `bin` that has just been freed.
-#[inline(always)]
-unsafe fn release(address: usize, bin: Bin, route: Route, snapshot: &Snapshot) {
-    let cache = Cache::attach();
-    // SAFETY: the caller's promise.
-    unsafe {
-        let shard = || Slab::containing(address).shard();
-        if route == Route::Validated && shard() != cache.shard()
-            || snapshot.samples() && shard() == SAMPLED
-        {
-            slabs::flush(None, bin, &mut [address]);
-        } else {
-            cache.give(bin, address);
-        }
-    }
-}
-
-#[inline(never)]
-fn free_big(address: usize, len: usize, snapshot: &Snapshot) {
-    if snapshot.samples() {
-        profile::forget(address);
-    }
-    usage::add(-(len as isize));
-    PAGES.lock().give_big(address, len);
 }

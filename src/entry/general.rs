@@ -1,16 +1,15 @@
 //! The allocation path that can serve any request under any settings.
 
-use super::trim;
+use super::{big, trim};
 use crate::cache::Cache;
-use crate::config::bins::{Bin, MID_MAX, MIN_ALIGN, TINY_MAX};
+use crate::config::bins::{Bin, MAX_REQUEST, MID_MAX, MIN_ALIGN, TINY_MAX};
 use crate::config::header;
 use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot, snapshot};
 use crate::observe::{counters, guard, profile};
 use crate::os::glibc::set_errno;
-use crate::os::memory::{KIB, MIB};
-use crate::pages::{PAGES, heap::Purpose, usage};
+
+use crate::pages::heap::Purpose;
 use crate::slabs::{self, SAMPLED, live::LiveByte};
-use core::ops::Range;
 
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -19,9 +18,6 @@ pub struct Request {
     pub align: usize,
     pub purpose: Purpose,
 }
-
-/// No address space is this big. Refusing here keeps all later rounding from overflowing.
-pub const MAX_REQUEST: usize = 1 << 56;
 
 /// What a tiny slot holds besides the block.
 #[inline(always)]
@@ -115,7 +111,7 @@ fn attempt(request: Request, cache: &Cache, snapshot: &Snapshot, sampled: bool) 
         ..=TINY_MAX => Some(tiny_bin(snapshot, size)),
         _ => (size <= MID_MAX).then(|| Bin::mid(size)),
     };
-    let Some(bin) = bin else { return allocate_big(request) };
+    let Some(bin) = bin else { return big::allocate(size, align, purpose) };
     let block = if sampled { slabs::take_one(SAMPLED, bin) } else { cache.take(bin) }?;
     let mut stale = bin.shape().size as usize;
     // SAFETY: the block is a free one of `bin`, and ours.
@@ -140,39 +136,4 @@ fn attempt(request: Request, cache: &Cache, snapshot: &Snapshot, sampled: bool) 
         }
     }
     Some(block)
-}
-
-#[inline(never)]
-fn allocate_big(Request { size, align, purpose }: Request) -> Option<usize> {
-    let big = PAGES.lock().take_big(size, align, purpose)?;
-    usage::add(big.len as isize);
-    if purpose == Purpose::Zeroed {
-        // SAFETY: the range is inside the new block.
-        unsafe { clear(big.written) };
-    }
-    Some(big.start)
-}
-
-/// Zeroes `range`, which is whole units. If nearly all of a sample of its pages are still zero,
-/// the last user hardly touched it and the next is probably the same code. Handing the pages back
-/// then beats writing to each.
-///
-/// # Safety
-/// The range is the caller's.
-unsafe fn clear(range: Range<usize>) {
-    const PROBES: usize = 16;
-    const PAGE: usize = 4 * KIB;
-    let is_written = |&probe: &usize| {
-        let page = (range.start + range.len() / PROBES * probe + range.len() / 37) & !(PAGE - 1);
-        // SAFETY: the page is inside the range.
-        unsafe { &*(page as *const [u64; PAGE / 8]) }.iter().fold(0, |all, word| all | word) != 0
-    };
-    // SAFETY: the caller's promise.
-    unsafe {
-        let sparse =
-            range.len() >= 4 * MIB && (0..PROBES).filter(is_written).nth(PROBES / 8).is_none();
-        if !sparse || PAGES.lock().purge_in_use(range.clone()) == 0 {
-            (range.start as *mut u8).write_bytes(0, range.len());
-        }
-    }
 }

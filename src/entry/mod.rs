@@ -1,5 +1,6 @@
 //! The entry points. `malloc.rs` and `free.rs` start with the fast paths.
 
+mod big;
 mod block;
 pub mod free;
 mod general;
@@ -7,6 +8,7 @@ pub mod global;
 pub mod lifecycle;
 pub mod malloc;
 pub mod realloc;
+mod routed;
 pub mod trim;
 
 /// Tells the compiler to lay the calling branch out after the others.

@@ -1,15 +1,15 @@
 //! `realloc` and `malloc_usable_size`.
 
 use super::block::{self, Block};
-use super::general::{self, MAX_REQUEST, Request};
-use super::{free::free, malloc::allocate_aligned};
+use super::general::{self, Request};
+use super::{big, free::free, malloc::allocate_aligned};
 use crate::cache::{Cache, stack::Lane};
-use crate::config::bins::{MID_MAX, TINY_MAX, UNIT};
+use crate::config::bins::{MID_MAX, TINY_MAX};
 use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::snapshot;
-use crate::observe::profile;
+
 use crate::os::glibc::set_errno;
-use crate::pages::{PAGES, WINDOW, heap::Purpose, usage};
+use crate::pages::{WINDOW, heap::Purpose};
 
 /// The usable size of a live block on a direct route.
 #[inline(always)]
@@ -80,7 +80,7 @@ unsafe extern "C" fn reallocate_indirect(pointer: *mut u8, size: usize, align: u
         // The canary starts right after the size.
         Block::Tiny { .. } if snapshot().guard => (size == usable).then_some(pointer),
         Block::Tiny { .. } | Block::Mid(_) => still_suits(usable, size).then_some(pointer),
-        Block::Big(len) => resize_big(pointer, len, size, align),
+        Block::Big(len) => big::resize(pointer, len, size, align),
         Block::Foreign(_) => None,
     };
     let purpose = if size > usable { Purpose::Growing } else { Purpose::Any };
@@ -88,28 +88,6 @@ unsafe extern "C" fn reallocate_indirect(pointer: *mut u8, size: usize, align: u
     resized.unwrap_or_else(|| unsafe {
         relocate(pointer, general::allocate(Request { size, align, purpose }), usable.min(size))
     })
-}
-
-fn resize_big(pointer: *mut u8, len: usize, size: usize, align: usize) -> Option<*mut u8> {
-    if size <= len && len - size < UNIT.max(len / 8) {
-        return Some(pointer);
-    }
-    if !(MID_MAX / 2..MAX_REQUEST).contains(&size) {
-        return None;
-    }
-    // Under the profiler a resize is a free and an allocation. The old address may become another
-    // thread's as soon as the page heap has moved the block, so the sample goes first.
-    let (cache, samples) = (Cache::attach(), snapshot().samples());
-    let forgotten = samples.then(|| profile::forget(pointer as usize)).flatten();
-    let Some((start, new_len)) = PAGES.lock().resize_big(pointer as usize, len, size, align) else {
-        forgotten.inspect(|&sample| profile::restore(pointer as usize, sample));
-        return None;
-    };
-    usage::add(new_len as isize - len as isize);
-    if let Some(weight) = samples.then(|| profile::weigh(cache, size)).flatten() {
-        profile::record(cache, start, size, weight);
-    }
-    Some(start as *mut u8)
 }
 
 /// A block that grows by a small step will grow again, so it gets room to: up to the end of its

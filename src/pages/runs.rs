@@ -1,6 +1,7 @@
 //! Runs of units. Each segment's free units are a bit set, so neighbours merge by themselves, and
 //! the lowest fit wins, which keeps the top of the heap empty for purging.
 
+mod extents;
 mod purge;
 
 use super::bits::Bits;
@@ -8,15 +9,14 @@ use super::segment::{METADATA_UNITS, SEGMENT, SEGMENT_UNITS, Unit};
 use super::window::Window;
 use crate::config::bins::UNIT;
 use crate::meta::array::Array;
-use crate::os::memory::{MIB, Os, Refusal};
+use crate::os::memory::{Os, Refusal};
 use core::ops::Range;
 
+use extents::{EXTENT_UNITS, extent, extents};
+
+pub use extents::EXTENT;
 pub use purge::Reach;
 
-/// The size of a huge page where pages are 4 KiB.
-pub const EXTENT: usize = 2 * MIB;
-const EXTENT_UNITS: usize = EXTENT / UNIT;
-const _: () = assert!(EXTENT_UNITS == 32 && SEGMENT / EXTENT == 32);
 const WHOLE: Range<usize> = 0..SEGMENT_UNITS;
 const USABLE: Range<usize> = METADATA_UNITS..SEGMENT_UNITS;
 
@@ -70,23 +70,9 @@ pub struct Runs {
     pub mapped: usize,
 }
 
-/// The usable units of an extent.
-fn extent(index: usize) -> Range<usize> {
-    (index * EXTENT_UNITS).max(METADATA_UNITS)..(index + 1) * EXTENT_UNITS
-}
-
-/// The indices of the extents that `units` overlaps.
-fn extents(units: &Range<usize>) -> Range<usize> {
-    units.start / EXTENT_UNITS..units.end.div_ceil(EXTENT_UNITS)
-}
-
 impl Segment {
     fn address(&self, unit: usize) -> usize {
         self.start + unit * UNIT
-    }
-
-    fn is_huge(&self, extent: usize) -> bool {
-        self.huge >> extent & 1 != 0
     }
 
     /// The lowest fit outside the extents that `avoided` has bits for.
@@ -120,44 +106,6 @@ impl Segment {
             *longest = seen;
         }
         None
-    }
-
-    /// Decides on huge pages for each extent where `units` is about to fault pages in. A huge page
-    /// brings in its whole extent, whose free units are dirty from then on. Returns how many.
-    fn open_extents(&mut self, os: &mut impl Os, units: &Range<usize>, huge: bool) -> usize {
-        let (mut changed, mut shredded, mut opened) = (Bits::EMPTY, Bits::EMPTY, 0);
-        for index in extents(units) {
-            let (usable, whole) = (extent(index), index * EXTENT_UNITS..(index + 1) * EXTENT_UNITS);
-            let clean = self.free.count(&usable) - self.dirty.count(&usable);
-            let untouched = clean == usable.len();
-            // The metadata is always written, but a big block beside it may never be.
-            let beside_metadata = index == 0 && (units.end > EXTENT_UNITS || !untouched);
-            let worth_it =
-                if huge { !beside_metadata && 4 * clean >= EXTENT_UNITS } else { untouched };
-            if !worth_it || self.unmapped.any(&usable) {
-                continue;
-            }
-            self.sparse = self.sparse & !(1 << index) | u32::from(!huge) << index;
-            if self.is_huge(index) != huge {
-                self.huge ^= 1 << index;
-                changed.insert(&whole);
-            }
-            if huge {
-                if !untouched {
-                    shredded.insert(&whole);
-                }
-                self.dirty = self.dirty.or(&self.free.and(&Bits::of(&usable)));
-                self.longest[0] = SEGMENT_UNITS;
-                opened += clean;
-            }
-        }
-        for stretch in changed.stretches(&WHOLE) {
-            os.advise_huge(self.address(stretch.start), stretch.len() * UNIT, huge);
-        }
-        for stretch in shredded.stretches(&WHOLE) {
-            os.collapse(self.address(stretch.start), stretch.len() * UNIT);
-        }
-        opened
     }
 }
 
@@ -213,7 +161,8 @@ impl Runs {
             match found.map(|(index, range)| self.claim(os, index, range, huge)) {
                 Some(Ok(run)) => return Some(run),
                 Some(Err(refusal)) => starved = refusal == Refusal::NoMemory,
-                None => self.add_segment(os, (!starved).then_some(window))?,
+                None if starved => self.add_segment(os, None)?,
+                None => starved = self.add_segment(os, Some(window)).is_none(),
             }
         }
     }
@@ -363,31 +312,4 @@ impl Runs {
 }
 
 #[cfg(test)]
-impl Runs {
-    /// Checks the books against each other and against the kernel. Returns the units in use.
-    pub fn verify(&self, os: &super::fake::FakeOs) -> std::vec::Vec<Unit> {
-        let (mut dirty, mut mapped, mut used) = (0, self.metadata_bytes(), std::vec::Vec::new());
-        for segment in self.segments.iter() {
-            assert_eq!(segment.written.without(&segment.dirty), Bits::EMPTY);
-            assert_eq!(
-                segment.dirty.without(&segment.free.without(&segment.unmapped)),
-                Bits::EMPTY
-            );
-            for (bits, longest) in [segment.dirty, segment.free].iter().zip(segment.longest) {
-                assert!(bits.stretches(&USABLE).all(|stretch| stretch.len() <= longest));
-            }
-            dirty += segment.dirty.count(&USABLE) * UNIT;
-            mapped += (USABLE.len() - segment.unmapped.count(&USABLE)) * UNIT;
-            for index in USABLE.filter(|&index| !segment.unmapped.contains(index)) {
-                let (unit, free) = self.unit_at(segment.address(index)).unwrap();
-                let page = os.page(unit.start()).expect("a mapped unit");
-                assert!(!free || !page.written || segment.written.contains(index));
-                assert!(!free || !page.resident || segment.dirty.contains(index));
-                assert_eq!(page.huge, segment.is_huge(index / EXTENT_UNITS));
-                used.extend((!free).then_some(unit));
-            }
-        }
-        assert_eq!((dirty, mapped), (self.dirty, self.mapped));
-        used
-    }
-}
+mod verify;

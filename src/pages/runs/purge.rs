@@ -1,6 +1,6 @@
 //! Giving free units back to the kernel, from the top of the heap down.
 
-use super::{Bits, EXTENT_UNITS, Runs, Segment, UNIT, USABLE, WHOLE, extent, extents};
+use super::{Bits, Runs, Segment, UNIT, USABLE, extent, extents};
 use crate::os::memory::{MIB, Os};
 use core::ops::Range;
 
@@ -25,23 +25,6 @@ impl Segment {
             }
         }
         victims.and(&self.dirty)
-    }
-
-    /// Called before `units` are given back. If that cuts a huge page, khugepaged would fill the hole.
-    fn before_cutting(&mut self, os: &mut impl Os, units: &Range<usize>) {
-        let cuts =
-            |edge: usize| !edge.is_multiple_of(EXTENT_UNITS) && self.is_huge(edge / EXTENT_UNITS);
-        if cuts(units.start) || cuts(units.end) {
-            self.stop_huge_pages(os);
-        }
-    }
-
-    /// Doing the whole segment keeps the number of mappings low. Its present huge pages stay.
-    fn stop_huge_pages(&mut self, os: &mut impl Os) {
-        for mapped in Bits::of(&WHOLE).without(&self.unmapped).stretches(&WHOLE) {
-            os.advise_huge(self.address(mapped.start), mapped.len() * UNIT, false);
-        }
-        self.huge = 0;
     }
 
     /// Records that `units` hold zeros and take no RAM. Returns the bytes that were dirty.
