@@ -89,11 +89,13 @@ unsafe fn forget_sample(address: usize, snapshot: &Snapshot) {
 /// `address` is a block of `bin` that has just been freed.
 #[inline(always)]
 unsafe fn release(address: usize, bin: Bin, route: Route, snapshot: &Snapshot) {
-    let cache = Cache::attach();
+    // A new thread's first block is another's, and the cache that it takes over would keep it.
+    let (first_call, cache) = (!Cache::current().is_attached(), Cache::attach());
     // SAFETY: the caller's promise.
     unsafe {
         let shard = || Slab::containing(address).shard();
-        if route == Route::Validated && shard() != cache.shard()
+        if first_call
+            || route == Route::Validated && shard() != cache.shard()
             || snapshot.samples() && shard() == SAMPLED
         {
             slabs::flush(None, bin, &mut [address]);
