@@ -107,6 +107,7 @@ pub mod internal {
     pub use crate::entry::free::{free, free_monolithic};
     pub use crate::entry::malloc::{
         allocate, allocate_aligned, allocate_unified, allocate_zeroed, take_cached,
+        take_over_aligned,
     };
     pub use crate::entry::realloc::{reallocate, usable_size};
     pub use crate::observe::stats::Reading;

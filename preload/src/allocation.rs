@@ -5,7 +5,10 @@ use core::ffi::c_int;
 use core::ptr::null_mut;
 
 export!(hot fn malloc | __libc_malloc(size: usize) -> *mut u8 {
-    if cfg!(feature = "enter-unified") { heap::allocate_unified(size) } else { heap::allocate(size) }
+    if cfg!(feature = "enter-unified") {
+        return heap::allocate_unified(size);
+    }
+    heap::allocate(size)
 });
 
 export!(hot fn free | __libc_free | cfree | __libc_cfree(block: *mut u8) {
@@ -70,30 +73,42 @@ fn bad_alignment() -> *mut u8 {
     null_mut()
 }
 
-export!(
-    fn aligned_alloc(align: usize, size: usize) -> *mut u8 {
-        if align.is_power_of_two() { heap::allocate_aligned(size, align) } else { bad_alignment() }
-    }
-);
-
-export!(fn memalign | __libc_memalign(align: usize, size: usize) -> *mut u8 {
-    align.checked_next_power_of_two().map_or_else(bad_alignment, |align| heap::allocate_aligned(size, align))
+export!(hot fn aligned_alloc(align: usize, size: usize) -> *mut u8 {
+    if align.is_power_of_two() { heap::allocate_aligned(size, align) } else { bad_alignment() }
 });
 
-export!(
-    fn posix_memalign(out: *mut *mut u8, align: usize, size: usize) -> c_int {
-        if !align.is_power_of_two() || align < size_of::<usize>() {
-            return libc::EINVAL;
-        }
-        let block = heap::allocate_aligned(size, align);
-        if block.is_null() {
-            return libc::ENOMEM;
-        }
-        // SAFETY: the C contract.
-        unsafe { out.write(block) };
-        0
+export!(fn memalign | __libc_memalign(align: usize, size: usize) -> *mut u8 {
+    match align.checked_next_power_of_two() {
+        Some(align) => heap::allocate_aligned(size, align),
+        None => bad_alignment(),
     }
-);
+});
+
+export!(hot fn posix_memalign(out: *mut *mut u8, align: usize, size: usize) -> c_int {
+    if !align.is_power_of_two() || align < size_of::<usize>() {
+        return libc::EINVAL;
+    }
+    // SAFETY: the C contract.
+    unsafe {
+        match heap::take_over_aligned(size, align) {
+            Some(block) => out.write(block),
+            None => return allocate_into(out, align, size),
+        }
+    }
+    0
+});
+
+/// Out of line, so that `posix_memalign` needs no stack frame.
+#[inline(never)]
+unsafe extern "C" fn allocate_into(out: *mut *mut u8, align: usize, size: usize) -> c_int {
+    let block = heap::allocate_aligned(size, align);
+    if block.is_null() {
+        return libc::ENOMEM;
+    }
+    // SAFETY: as for `posix_memalign`.
+    unsafe { out.write(block) };
+    0
+}
 
 export!(fn valloc | __libc_valloc(size: usize) -> *mut u8 {
     heap::allocate_aligned(size, page_size())

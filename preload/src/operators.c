@@ -5,6 +5,7 @@
  * to the definition that hakmem's export displaced. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <elf.h>
 #include <malloc.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -37,11 +38,21 @@ static void *object_at(const void *address) {
   return dladdr(address, &info) ? info.dli_fbase : NULL;
 }
 
+/* A program that is not position-independent stands in for a function whose address it takes,
+ * with a stub that it lists as undefined. */
+static bool leads_here(const char *function) {
+  Dl_info info;
+  const Elf64_Sym *symbol;
+  return (function >= __ehdr_start && function < _etext) ||
+         (dladdr1(function, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
+          symbol->st_shndx == SHN_UNDEF);
+}
+
 HIDDEN bool hakmem_may_serve_operators(void) {
   const void *bound[] = {malloc, free, _Znwm, _Znam, _ZdlPv, _ZdaPv, _ZnwmSt11align_val_t,
                          _ZnamSt11align_val_t, _ZdlPvSt11align_val_t, _ZdaPvSt11align_val_t};
   for (size_t i = 0; i < sizeof bound / sizeof *bound; i++)
-    if ((const char *)bound[i] < __ehdr_start || (const char *)bound[i] >= _etext) return false;
+    if (!leads_here(bound[i])) return false;
   /* A library may have replaced the operators too, and counts on being called. */
   return !_ZSt15get_new_handlerv ||
          object_at(dlsym(RTLD_NEXT, "_Znwm")) == object_at(_ZSt15get_new_handlerv);

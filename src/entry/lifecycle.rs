@@ -5,10 +5,10 @@ use crate::config::snapshot::{Report, snapshot};
 use crate::meta::pool::POOL;
 use crate::observe::{guard, profile, stats::Reading};
 use crate::os::lock::{self, Hold, Lock};
-use crate::os::{glibc, text::File};
+use crate::os::{glibc, process, text::File};
 use crate::pages::PAGES;
 use crate::slabs;
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_char, c_int, c_void};
 
 unsafe extern "C" {
     fn __cxa_atexit(
@@ -26,14 +26,18 @@ static SPARE_STDERR: Lock<Option<(File, (u64, u64))>> = Lock::new(None);
 
 #[used]
 #[unsafe(link_section = ".init_array.00101")]
-static CONSTRUCTOR: extern "C" fn() = start;
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char) = start;
 
 /// The constructor. It registers the handlers here, not at the first `malloc`, because that call
 /// may come from inside `pthread_atfork` or `atexit`. The earlier it runs the better: the first
 /// fork handler registered is the last to prepare, and the first exit handler the last to run.
 #[cold]
-extern "C" fn start() {
-    glibc::keeping_errno(glibc::pin_this_library);
+unsafe extern "C" fn start(_: c_int, argv: *const *const c_char) {
+    // Before libc has started there can have been no `dlopen`, so there is nothing to pin.
+    // SAFETY: glibc passes `main`'s arguments to constructors.
+    if unsafe { process::libc_has_started(argv) } {
+        glibc::keeping_errno(glibc::pin_this_library);
+    }
     let snapshot = snapshot();
     REGISTRY.lock().key();
     // SAFETY: the handlers stay loaded for the life of the process.

@@ -134,16 +134,30 @@ pub fn allocate_aligned(size: usize, align: usize) -> *mut u8 {
     if align <= MIN_ALIGN { allocate(size) } else { allocate_over_aligned(size, align) }
 }
 
+/// The hot path of `allocate_over_aligned`.
+#[inline(always)]
+pub fn take_over_aligned(size: usize, align: usize) -> Option<*mut u8> {
+    let cache = Cache::current();
+    if align > MIN_ALIGN
+        && cache.hot_limit != 0
+        && let Some(bin) = Bin::aligned_tiny(size, align)
+        && let Some(block) = pop_with_header(cache, bin)
+    {
+        return Some(block as *mut u8);
+    }
+    super::unlikely();
+    None
+}
+
 #[inline(always)]
 pub fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
+    if let Some(block) = take_over_aligned(size, align) {
+        return block;
+    }
     let cache = Cache::current();
     let bare =
         || Bin::aligned_tiny(size.saturating_sub(1), align).filter(|_| cache.bare_limit != 0);
-    let block = if cache.hot_limit != 0
-        && let Some(bin) = Bin::aligned_tiny(size, align)
-    {
-        pop_with_header(cache, bin)
-    } else if let Some(bin) = bare() {
+    let block = if let Some(bin) = bare() {
         cache.stack(bin).pop()
     } else if Bin::aligned_tiny(size, align).is_none()
         && cache.mid_span != 0

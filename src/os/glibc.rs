@@ -30,10 +30,6 @@ fn object_at(address: usize) -> Option<libc::Dl_info> {
 
 /// Makes `dlclose` leave this code loaded: threads keep its destructor, and the heap outlives it.
 pub fn pin_this_library() {
-    // Before libc's own constructor, this is the program's start, and nothing can be closed.
-    if !process::libc_has_started() {
-        return;
-    }
     // SAFETY: reads the auxiliary vector.
     let program = object_at(unsafe { libc::getauxval(libc::AT_PHDR) } as usize);
     if let (Some(this), Some(program)) =

@@ -29,9 +29,13 @@ pub fn trusted_environment() -> impl Iterator<Item = &'static [u8]> {
     }
 }
 
-pub fn libc_has_started() -> bool {
-    // SAFETY: it is a C string, empty until libc's constructor has run.
-    unsafe { !program_invocation_name.is_null() && *program_invocation_name != 0 }
+/// libc's constructor sets both of these variables, and a program seldom changes both.
+///
+/// # Safety
+/// `argv` is what a constructor was given.
+pub unsafe fn libc_has_started(argv: *const *const c_char) -> bool {
+    // SAFETY: `argv` has at least its closing null. The pointers are only compared.
+    unsafe { !environ.is_null() || !argv.is_null() && program_invocation_name == *argv }
 }
 
 /// The top of the main thread's stack.

@@ -19,6 +19,7 @@ fn masks(range: &Range<usize>) -> impl Iterator<Item = (usize, u64)> + use<> {
     })
 }
 
+// Inlined and unrolled at every use, these loops would be a fifth of the library.
 impl Bits {
     pub const EMPTY: Self = Self([0; WORDS]);
 
@@ -28,10 +29,12 @@ impl Bits {
         bits
     }
 
+    #[inline(never)]
     pub fn insert(&mut self, range: &Range<usize>) {
         masks(range).for_each(|(word, mask)| self.0[word] |= mask);
     }
 
+    #[inline(never)]
     pub fn remove(&mut self, range: &Range<usize>) {
         masks(range).for_each(|(word, mask)| self.0[word] &= !mask);
     }
@@ -49,14 +52,17 @@ impl Bits {
         self.0[unit / 64] >> (unit % 64) & 1 != 0
     }
 
+    #[inline(never)]
     pub fn count(&self, range: &Range<usize>) -> usize {
         masks(range).map(|(word, mask)| (self.0[word] & mask).count_ones() as usize).sum()
     }
 
+    #[inline(never)]
     pub fn all(&self, range: &Range<usize>) -> bool {
         masks(range).all(|(word, mask)| !self.0[word] & mask == 0)
     }
 
+    #[inline(never)]
     pub fn any(&self, range: &Range<usize>) -> bool {
         masks(range).any(|(word, mask)| self.0[word] & mask != 0)
     }
@@ -74,6 +80,7 @@ impl Bits {
     }
 
     /// The first unit in `range` that is (or is not) in the set, or the range's end.
+    #[inline(never)]
     fn seek(&self, range: Range<usize>, present: bool) -> usize {
         let flip = if present { 0 } else { !0 };
         let mut unit = range.start;

@@ -50,7 +50,8 @@ pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
             environment().find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
         value.map(<[u8]>::trim_ascii).filter(|value| !value.is_empty())
     };
-    let mut reader = Reader { lookup: &lookup, verbose: false };
+    // Hidden from the optimiser, which would copy the search for each variable.
+    let mut reader = Reader { lookup: core::hint::black_box(&lookup), verbose: false };
     let verbose = reader.switch("HAKMEM_VERBOSE", false);
     if verbose {
         say(format_args!("version {}", env!("CARGO_PKG_VERSION")));
@@ -80,6 +81,7 @@ pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
     }
 }
 
+#[inline(never)]
 fn meaning<T: Copy>(words: Words<T>, text: &[u8]) -> Option<T> {
     let word = words.iter().find(|(word, _)| word.as_bytes().eq_ignore_ascii_case(text));
     word.map(|&(_, value)| value)
@@ -96,6 +98,7 @@ struct Reader<'a, 'b> {
 
 impl Reader<'_, '_> {
     /// The variable's value, unless it is unset or cannot be read; the second gets a warning.
+    #[inline(never)]
     fn parse<T>(
         &self,
         name: &str,
@@ -111,6 +114,7 @@ impl Reader<'_, '_> {
         value
     }
 
+    #[inline(never)]
     fn show(&self, name: &str, value: &dyn fmt::Display) {
         if self.verbose {
             say(format_args!("{name}={value}"));
@@ -118,6 +122,7 @@ impl Reader<'_, '_> {
     }
 
     /// One of `words`, or a yes or no if `switch` gives those a meaning.
+    #[inline(never)]
     fn word<T: Copy + PartialEq>(
         &self,
         name: &str,
