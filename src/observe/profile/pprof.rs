@@ -30,7 +30,7 @@ const SAMPLE_TYPES: [(&str, &str); 4] = [
 /// wanted the memory.
 const ALLOCATING_FUNCTIONS: &str = concat!(
     "(__libc_)?(malloc|calloc|realloc|memalign|p?valloc)|aligned_alloc|posix_memalign",
-    r"|operator new(\[\])?|<?hakmem::.*|\[libhakmem\.so.*\]",
+    r"|operator new(\[\])?|hakmem_operator_slow|<?hakmem::.*|\[libhakmem\.so.*\]",
     "|(__rustc::)?__rust_(alloc|alloc_zeroed|realloc)|<?alloc::(alloc|raw_vec)::.*",
 );
 
