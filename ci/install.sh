@@ -71,10 +71,11 @@ check_static_pie_program() {
   links static-pie 0
 }
 
-check_the_archive_defines_only_what_the_shared_library_exports() {
+check_the_archive_defines_only_the_c_exports() {
   nm --extern-only --defined-only --format=just-symbols "$prefix/lib/libhakmem.a" >archive
   expect_line archive '^malloc$'
-  nm --dynamic --defined-only --format=just-symbols "$prefix/lib/libhakmem.so" | diff archive -
+  nm --dynamic --defined-only --format=just-symbols "$prefix/lib/libhakmem.so" | grep -v '^_Z' |
+    diff archive -
 }
 
 check_the_header_is_clean_c99_and_cpp() {

@@ -18,5 +18,7 @@ int main() {
   calls = 0;
   int *volatile numbers = new int[4];
   delete[] numbers;
-  return calls != 2;
+  int *volatile number = new int;
+  delete number;
+  return calls != 4;
 }

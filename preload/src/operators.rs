@@ -12,7 +12,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 struct Form {
     name: *const c_char,
     displaced: usize,
-    allocates: bool,
+
     aligned: bool,
 }
 
@@ -41,11 +41,10 @@ static CONSTRUCTOR: extern "C" fn() = {
 
 /// The slow path of the operator `$name`, with its three argument registers.
 macro_rules! slow {
-    ($name:ident($first:expr, $second:expr, $third:expr), $allocates:expr, $aligned:expr) => {{
+    ($name:ident($first:expr, $second:expr, $third:expr), $aligned:expr) => {{
         static mut FORM: Form = Form {
             name: concat!(stringify!($name), "\0").as_ptr().cast(),
             displaced: 0,
-            allocates: $allocates,
             aligned: $aligned,
         };
         hakmem_operator_slow($first, $second, $third, &raw mut FORM, SERVING.load(Relaxed))
@@ -54,20 +53,22 @@ macro_rules! slow {
 
 macro_rules! new {
     ($aligned:literal: $($($section:literal)? $name:ident),*) => {$(
-        $(#[unsafe(link_section = concat!($section, stringify!($name)))])? #[unsafe(no_mangle)] unsafe extern "C" fn $name(size: usize, second: usize, third: usize) -> *mut u8 {
+        $(#[unsafe(link_section = concat!($section, stringify!($name)))])?
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(size: usize, second: usize, third: usize) -> *mut u8 {
             // SAFETY: the arguments pass on unchanged.
             unsafe {
                 if !$aligned && SERVING.load(Relaxed) && let Some(block) = heap::take_cached(size) {
                     return block;
                 }
-                slow!($name(size, second, third), true, $aligned)
+                slow!($name(size, second, third), $aligned)
             }
         }
     )*};
 }
 
 macro_rules! delete {
-    ($($($section:literal)? $name:ident),*) => {$(
+    ($aligned:literal: $($($section:literal)? $name:ident),*) => {$(
         $(#[unsafe(link_section = concat!($section, stringify!($name)))])?
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(block: *mut u8, second: usize, third: usize) {
@@ -76,7 +77,7 @@ macro_rules! delete {
                 if SERVING.load(Relaxed) {
                     return heap::free(block);
                 }
-                slow!($name(block as usize, second, third), false, false);
+                slow!($name(block as usize, second, third), $aligned);
             }
         }
     )*};
@@ -85,7 +86,7 @@ macro_rules! delete {
 new!(false: ".text.hot.cpp" _Znwm, ".text.hot.cpp" _Znam, _ZnwmRKSt9nothrow_t, _ZnamRKSt9nothrow_t);
 new!(true: _ZnwmSt11align_val_t, _ZnwmSt11align_val_tRKSt9nothrow_t);
 new!(true: _ZnamSt11align_val_t, _ZnamSt11align_val_tRKSt9nothrow_t);
-delete!(".text.hot.cpp" _ZdlPv, ".text.hot.cpp" _ZdlPvm, _ZdlPvRKSt9nothrow_t);
-delete!(".text.hot.cpp" _ZdaPv, _ZdaPvm, _ZdaPvRKSt9nothrow_t);
-delete!(_ZdlPvSt11align_val_t, _ZdlPvmSt11align_val_t, _ZdlPvSt11align_val_tRKSt9nothrow_t);
-delete!(_ZdaPvSt11align_val_t, _ZdaPvmSt11align_val_t, _ZdaPvSt11align_val_tRKSt9nothrow_t);
+delete!(false: ".text.hot.cpp" _ZdlPv, ".text.hot.cpp" _ZdlPvm, _ZdlPvRKSt9nothrow_t);
+delete!(false: ".text.hot.cpp" _ZdaPv, _ZdaPvm, _ZdaPvRKSt9nothrow_t);
+delete!(true: _ZdlPvSt11align_val_t, _ZdlPvmSt11align_val_t, _ZdlPvSt11align_val_tRKSt9nothrow_t);
+delete!(true: _ZdaPvSt11align_val_t, _ZdaPvmSt11align_val_t, _ZdaPvSt11align_val_tRKSt9nothrow_t);
