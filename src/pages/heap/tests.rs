@@ -191,3 +191,13 @@ fn a_kernel_that_refuses_to_purge_is_not_asked_at_every_free() {
     drop_all(&mut heap, blocks);
     assert!((1..400).contains(&heap.os.calls), "{}", heap.os.calls);
 }
+
+#[test]
+fn freeing_from_the_bottom_up_leaves_the_rest_of_a_segment_on_huge_pages() {
+    let mut heap = default_heap();
+    let mut blocks = build(&mut heap, 192 * MIB, UNIT);
+    let kept = blocks.split_off(1800);
+    drop_all(&mut heap, blocks);
+    assert!(heap.os.resident() < 140 * MIB);
+    assert!(kept.iter().all(|&(start, _)| heap.os.page(start).unwrap().huge));
+}

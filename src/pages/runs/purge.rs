@@ -12,19 +12,22 @@ pub enum Reach {
 }
 
 impl Segment {
-    /// The dirty units that a purge of this reach may take, at least `wanted` if there are enough.
+    /// The units that a purge of this reach takes: at least `wanted` dirty ones, if there are enough.
     fn victims(&self, reach: Reach, wanted: usize) -> Bits {
         let (mut victims, mut found) = (Bits::EMPTY, 0);
         for index in extents(&USABLE).rev() {
             let extent = extent(index);
-            let spared =
-                reach == Reach::SpareHugePages && self.is_huge(index) && !self.free.all(&extent);
-            if found < wanted && !spared {
+            // The metadata in the first extent is in use for as long as any unit is.
+            let in_use = !self.free.all(if index == 0 { &USABLE } else { &extent });
+            let spared = reach == Reach::SpareHugePages && self.is_huge(index) && in_use;
+            if found < wanted && !spared && self.dirty.any(&extent) {
                 found += self.dirty.count(&extent);
                 victims.insert(&extent);
             }
         }
-        victims.and(&self.dirty)
+        // Clean units too: only the purge of a whole extent frees its page table, and while that is
+        // there, the kernel gives the extent no huge page.
+        victims.and(&self.free).without(&self.unmapped)
     }
 
     /// Records that `units` hold zeros and take no RAM. Returns the bytes that were dirty.
@@ -50,6 +53,9 @@ impl Runs {
             }
             for units in segment.victims(reach, (bytes - purged).div_ceil(UNIT)).stretches(&USABLE)
             {
+                if !segment.dirty.any(&units) {
+                    continue;
+                }
                 segment.before_cutting(os, &units);
                 // SAFETY: the units are free.
                 if unsafe { os.purge(segment.address(units.start), units.len() * UNIT) } {
