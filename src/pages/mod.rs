@@ -19,9 +19,15 @@ use window::Window;
 
 pub use runs::Run;
 
-pub static WINDOW: Window = Window::new();
+/// Every `free` loads the window, and x86-64 stalls a load behind a store to the same offset in any
+/// page. Big blocks start near the start of a page, so the window lies near the end of one.
+#[repr(C, align(4096))]
+struct LateInPage([u8; 0xf40], Window);
 
-pub static PAGES: Lock<PageHeap<Linux>> = Lock::new(PageHeap::new(Linux, &WINDOW, || Policy {
+static PLACED: LateInPage = LateInPage([0; _], Window::new());
+pub const WINDOW: &Window = &PLACED.1;
+
+pub static PAGES: Lock<PageHeap<Linux>> = Lock::new(PageHeap::new(Linux, WINDOW, || Policy {
     purge: snapshot().purge,
     huge_pages: snapshot().huge_pages,
     issued: usage::issued(),
