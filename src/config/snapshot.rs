@@ -69,7 +69,6 @@ pub struct Snapshot {
     pub guard: bool,
     pub report: Report,
     pub abort_on_misuse: bool,
-    pub verbose: bool,
     pub purge: Purge,
     pub huge_pages: bool,
     /// An absolute path, or empty.
@@ -96,7 +95,6 @@ impl Snapshot {
             guard: debug,
             report: Report::Off,
             abort_on_misuse: true,
-            verbose: false,
             purge: if lean { Purge::Eager } else { Purge::Adaptive },
             huge_pages: !lean,
             heap_profile: &[],

@@ -7,17 +7,8 @@ use crate::config::header;
 use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot, snapshot};
 use crate::observe::{counters, guard, profile};
 use crate::os::glibc::set_errno;
-
 use crate::pages::heap::Purpose;
 use crate::slabs::{self, SAMPLED, live::LiveByte};
-
-#[derive(Clone, Copy)]
-pub struct Request {
-    pub size: usize,
-    /// A power of two.
-    pub align: usize,
-    pub purpose: Purpose,
-}
 
 /// What a tiny slot holds besides the block.
 #[inline(always)]
@@ -75,19 +66,14 @@ unsafe fn write_header_slow(snapshot: &Snapshot, block: usize, bin: Bin, size: u
     unsafe { write_header(snapshot, block, bin, size) }
 }
 
-#[inline(always)]
-pub fn allocate(request: Request) -> *mut u8 {
-    allocate_general(request.size, request.align, request.purpose)
-}
-
+/// A block at a multiple of `align`, which is a power of two, or null with `errno` set.
 #[inline(never)]
-extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) -> *mut u8 {
+pub extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) -> *mut u8 {
     if size | align < MAX_REQUEST {
-        let (request, cache, snapshot) =
-            (Request { size, align, purpose }, Cache::attach(), snapshot());
+        let (cache, snapshot) = (Cache::attach(), snapshot());
         let weight = if snapshot.samples() { profile::weigh(cache, size) } else { None };
         for reclaimed in [false, true] {
-            if let Some(block) = attempt(request, cache, snapshot, weight.is_some()) {
+            if let Some(block) = attempt(size, align, purpose, cache, snapshot, weight.is_some()) {
                 weight.inspect(|&weight| profile::record(cache, block, size, weight));
                 return block as *mut u8;
             }
@@ -101,8 +87,14 @@ extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) -> *
 }
 
 #[inline(always)]
-fn attempt(request: Request, cache: &Cache, snapshot: &Snapshot, sampled: bool) -> Option<usize> {
-    let Request { size, align, purpose } = request;
+fn attempt(
+    size: usize,
+    align: usize,
+    purpose: Purpose,
+    cache: &Cache,
+    snapshot: &Snapshot,
+    sampled: bool,
+) -> Option<usize> {
     let bin = match size {
         _ if align > MIN_ALIGN => {
             Bin::aligned_tiny((size + overhead(snapshot)).saturating_sub(1), align)

@@ -1,6 +1,6 @@
 //! `malloc` and its relatives, as far as they finish in the thread's cache.
 
-use super::general::{self, Request};
+use super::general::{self, allocate_general};
 use crate::cache::{Arm, Cache};
 use crate::config::bins::{Bin, MID_MAX, MIN_ALIGN, TINY_MAX};
 use crate::config::header;
@@ -125,7 +125,7 @@ extern "C" fn allocate_sampled(size: usize, cache: &Cache) -> *mut u8 {
 #[cold]
 #[inline(never)]
 extern "C" fn allocate_cold(size: usize) -> *mut u8 {
-    general::allocate(Request { size, align: MIN_ALIGN, purpose: Purpose::Any })
+    allocate_general(size, MIN_ALIGN, Purpose::Any)
 }
 
 /// Like `allocate`, at a multiple of `align`, which is a power of two.
@@ -169,7 +169,7 @@ pub fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
     };
     match block {
         Some(block) => block as *mut u8,
-        None => general::allocate(Request { size, align, purpose: Purpose::Any }),
+        None => allocate_general(size, align, Purpose::Any),
     }
 }
 
@@ -192,5 +192,5 @@ pub fn allocate_zeroed(size: usize, align: usize) -> *mut u8 {
             return clear(block, Bin::bare(size).shape().size);
         }
     }
-    general::allocate(Request { size, align, purpose: Purpose::Zeroed })
+    allocate_general(size, align, Purpose::Zeroed)
 }

@@ -1,13 +1,12 @@
 //! `realloc` and `malloc_usable_size`.
 
 use super::block::{self, Block};
-use super::general::{self, Request};
+use super::general::allocate_general;
 use super::{big, free::free, malloc::allocate_aligned};
 use crate::cache::{Cache, stack::Lane};
 use crate::config::bins::{MID_MAX, TINY_MAX};
 use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::snapshot;
-
 use crate::os::glibc::set_errno;
 use crate::pages::{WINDOW, heap::Purpose};
 
@@ -86,7 +85,7 @@ unsafe extern "C" fn reallocate_indirect(pointer: *mut u8, size: usize, align: u
     let purpose = if size > usable { Purpose::Growing } else { Purpose::Any };
     // SAFETY: the block is live, with that usable size.
     resized.unwrap_or_else(|| unsafe {
-        relocate(pointer, general::allocate(Request { size, align, purpose }), usable.min(size))
+        relocate(pointer, allocate_general(size, align, purpose), usable.min(size))
     })
 }
 

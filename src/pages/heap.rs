@@ -197,7 +197,7 @@ impl<O: Os> PageHeap<O> {
 
     /// Frees the large or huge block of `len` bytes at `start`.
     pub fn give_big(&mut self, start: usize, len: usize) {
-        match self.large_at(start) {
+        match self.unit_in_use(start) {
             Some(unit) => {
                 self.mark(unit, Bin::NONE, true);
                 self.runs.give(unit, len / UNIT, false);
@@ -216,7 +216,7 @@ impl<O: Os> PageHeap<O> {
         size: usize,
         align: usize,
     ) -> Option<(usize, usize)> {
-        let large = self.large_at(start);
+        let large = self.unit_in_use(start);
         let (start, new_len, fresh) = match large {
             Some(unit) if size <= LARGE_MAX => {
                 let (units, new_units) = (len / UNIT, size.div_ceil(UNIT));
@@ -250,7 +250,8 @@ impl<O: Os> PageHeap<O> {
         Some((start, new_len))
     }
 
-    /// Purges the whole pages in `range`, which is inside a run or starts a huge block. Returns their bytes.
+    /// Purges the whole pages in `range`, which is inside a run or starts a huge block. Returns
+    /// their bytes.
     ///
     /// # Safety
     /// Nobody needs the range's contents, and nobody starts to while this runs.
@@ -260,7 +261,7 @@ impl<O: Os> PageHeap<O> {
         if start >= end {
             return 0;
         }
-        if self.large_at(start).is_some() {
+        if self.unit_in_use(start).is_some() {
             self.runs.before_partial_purge(&mut self.os, start..end);
         } else {
             self.os.advise_huge(start, self.mappings.length(start).unwrap_or(end - start), false);
@@ -291,7 +292,8 @@ impl<O: Os> PageHeap<O> {
         }
     }
 
-    fn large_at(&self, start: usize) -> Option<Unit> {
+    /// The unit at `start` if it is part of a slab or a large block, and so not of a huge one.
+    fn unit_in_use(&self, start: usize) -> Option<Unit> {
         self.runs.unit_at(start).filter(|&(_, free)| !free).map(|(unit, _)| unit)
     }
 

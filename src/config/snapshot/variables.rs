@@ -52,8 +52,7 @@ pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
     };
     // Hidden from the optimiser, which would copy the search for each variable.
     let mut reader = Reader { lookup: core::hint::black_box(&lookup), verbose: false };
-    let verbose = reader.switch("HAKMEM_VERBOSE", false);
-    if verbose {
+    if reader.switch("HAKMEM_VERBOSE", false) {
         say(format_args!("version {}", env!("CARGO_PKG_VERSION")));
         say(format_args!("HAKMEM_VERBOSE=1"));
         reader.verbose = true;
@@ -63,7 +62,6 @@ pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
     let report_switch = [(true, Report::Text), (false, Report::Off)];
     let purge_switch = [(true, Purge::Adaptive), (false, Purge::Never)];
     Snapshot {
-        verbose,
         hotcold: reader.switch("HAKMEM_FREE_TINY_FAST_HOTCOLD", preset.hotcold),
         c7_ultra: reader.switch("HAKMEM_TINY_C7_ULTRA_ENABLED", preset.c7_ultra),
         larson_fix: reader.switch("HAKMEM_TINY_LARSON_FIX", preset.larson_fix),
