@@ -4,7 +4,6 @@
 //! the rate. A block stands for one rate's worth of bytes for each point in it, which makes the
 //! sums unbiased. A block bigger than the rate is always recorded, and stands for itself.
 
-mod elf;
 mod file;
 
 mod maps;

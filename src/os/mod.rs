@@ -1,5 +1,6 @@
 //! The kernel and glibc: system calls, the lock, the TLS word and text output.
 
+pub mod elf;
 pub mod glibc;
 pub mod lock;
 pub mod mapped;

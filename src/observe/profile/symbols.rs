@@ -3,11 +3,10 @@
 //! This cannot be left to pprof: the one in Go needs DWARF and misplaces position-independent
 //! code. `dladdr` knows no static functions.
 
-use super::elf::Elf;
 use super::maps::Mapping;
 use super::path::Path;
 use crate::meta::array::Array;
-use crate::os::mapped::MappedFile;
+use crate::os::{elf::Elf, mapped::MappedFile};
 use core::fmt::from_fn;
 
 /// A mapping's file, and the symbols that a distribution has split off from it.
