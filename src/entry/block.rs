@@ -7,7 +7,7 @@ use crate::config::header::{self, RETIRED};
 use crate::config::misuse::Fault;
 use crate::config::snapshot::{HeaderMode, Snapshot};
 use crate::observe::guard;
-use crate::os::glibc::ForeignBlock;
+use crate::os::foreign::ForeignBlock;
 use crate::pages::{PAGES, WINDOW, heap::Place, segment::Unit};
 use crate::slabs::{self, live::LiveByte, slab::Slab};
 use core::sync::atomic::Ordering::Relaxed;

@@ -1,6 +1,7 @@
 //! The kernel and glibc: system calls, the lock, the TLS word and text output.
 
 pub mod elf;
+pub mod foreign;
 pub mod glibc;
 pub mod lock;
 pub mod mapped;
