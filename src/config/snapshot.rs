@@ -1,9 +1,12 @@
 //! The switches: read from the environment once, without allocating, into an immutable value.
 
+mod quantities;
+mod reader;
+mod tunables;
 mod variables;
 
 use super::header::{C7, CLASSES};
-use crate::os::{lock::Lock, memory::KIB, process, text::Bytes};
+use crate::os::{lock::Lock, memory::KIB, process, system::System, text::Bytes};
 use once_cell::race::OnceRef;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,9 +18,10 @@ pub enum HeaderMode {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Profile {
-    Safe,
+    Default,
     Fast,
     Lean,
+    Server,
     Debug,
 }
 
@@ -26,6 +30,8 @@ pub enum Purge {
     Adaptive,
     Eager,
     Never,
+    /// Unused memory is kept for this many milliseconds: at least one, and at most a day's.
+    After(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,7 +76,21 @@ pub struct Snapshot {
     pub report: Report,
     pub abort_on_misuse: bool,
     pub purge: Purge,
+    /// glibc's `MALLOC_TRIM_THRESHOLD_`. Its -1, for never, is `usize::MAX`.
+    pub trim_threshold: Option<usize>,
+    /// glibc's `MALLOC_PERTURB_`, or 0.
+    pub perturb: u8,
+    pub background: bool,
+    /// In bytes, or `usize::MAX`.
+    pub soft_limit: usize,
+    /// In bytes, or `usize::MAX`.
+    pub hard_limit: usize,
+    /// Whether huge pages are wanted, and the system may give ones of 2 MiB.
     pub huge_pages: bool,
+    /// Whether the system may give huge pages to memory that did not ask for them.
+    pub huge_unasked: bool,
+    /// How many CPUs the process could run on at start: at least 1.
+    pub cpus: usize,
     /// An absolute path, or empty.
     pub heap_profile: &'static [u8],
     pub sample_bytes: usize,
@@ -96,7 +116,14 @@ impl Snapshot {
             report: Report::Off,
             abort_on_misuse: true,
             purge: if lean { Purge::Eager } else { Purge::Adaptive },
+            trim_threshold: None,
+            perturb: 0,
+            background: matches!(profile, Profile::Server),
+            soft_limit: usize::MAX,
+            hard_limit: usize::MAX,
             huge_pages: !lean,
+            huge_unasked: true,
+            cpus: 1,
             heap_profile: &[],
             sample_bytes: 512 * KIB,
             dump_signal: 0,
@@ -154,7 +181,7 @@ pub fn try_snapshot() -> Option<&'static Snapshot> {
 #[cold]
 fn read_once() -> &'static Snapshot {
     static READING: Lock<()> = Lock::new(());
-    static mut VALUE: Snapshot = Snapshot::of(Profile::Safe);
+    static mut VALUE: Snapshot = Snapshot::of(Profile::Default);
     // A copy, because programs that set their process title overwrite the environment.
     static mut PATH: Bytes<PATH_MAX> = Bytes::new();
     let _reading = READING.lock();
@@ -162,7 +189,7 @@ fn read_once() -> &'static Snapshot {
         let (value, path) = (&raw mut VALUE, &raw mut PATH);
         // SAFETY: the lock lets this run once, and nothing else names the two statics.
         let (value, path) = unsafe { (&mut *value, &mut *path) };
-        *value = variables::read(process::trusted_environment, path);
+        *value = variables::read(process::trusted_environment, System::real(), path);
         value.routes = core::array::from_fn(|class| value.route_of(class as u8));
         value
     })

@@ -8,5 +8,6 @@ pub mod mapped;
 pub mod memory;
 pub mod process;
 mod syscall;
+pub mod system;
 pub mod text;
 pub mod tls;

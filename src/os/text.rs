@@ -24,6 +24,10 @@ impl<const N: usize> Bytes<N> {
         Ok(())
     }
 
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
     pub fn as_slice(&self) -> &[u8] {
         &self.bytes[..self.len]
     }
@@ -33,6 +37,10 @@ impl<const N: usize> Write for Bytes<N> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.push(text.as_bytes())
     }
+}
+
+pub fn number<T: core::str::FromStr>(text: &[u8]) -> Option<T> {
+    str::from_utf8(text).ok()?.parse().ok()
 }
 
 /// A file descriptor. Errors are errno values.

@@ -24,7 +24,7 @@ pub struct Retention {
 /// What is kept with no credit: enough that ordinary ups and downs cost no system call.
 pub fn allowance(purge: Purge) -> usize {
     match purge {
-        Purge::Adaptive => 32 * MIB,
+        Purge::Adaptive | Purge::After(_) => 32 * MIB,
         Purge::Eager => MIB,
         Purge::Never => usize::MAX / 4,
     }

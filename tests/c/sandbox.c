@@ -2,7 +2,10 @@
 #include "support/kernel.h"
 #include "support/test.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
+#include <sys/prctl.h>
 
 enum { WORKERS = 4 };
 static pthread_barrier_t turn;
@@ -52,16 +55,29 @@ CASE(unusual_flags_may_be_refused_after_start_up) {
   work_on_a_big_heap();
 }
 
-EARLY(no_file_is_opened_and_no_thread_started) {
+/* Start-up is over by now; tests/suite/system.rs checks which files it opened. */
+CASE(no_file_is_opened_and_no_thread_started) {
   static const long forbidden[] = {
 #ifdef SYS_open
       SYS_open,
 #endif
       SYS_openat, SYS_clone, SYS_clone3};
   forbid_calls(forbidden, LENGTH(forbidden));
+  work_on_a_big_heap();
 }
 
-CASE(no_file_is_opened_and_no_thread_started) { work_on_a_big_heap(); }
+CASE(start_without_the_affinity_mask) {
+  struct sock_filter code[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_getaffinity, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(code), code}) == 0);
+  CHECK(execl("/proc/self/exe", "sandbox", "plain_work", NULL) == 0);
+}
+
+CASE(plain_work) { use_every_tier(1, false); }
 
 CASE(a_single_threaded_program_can_unshare) {
   work_on_a_big_heap();

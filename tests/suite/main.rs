@@ -17,3 +17,4 @@ mod settings;
 mod shadow_model;
 mod shared_library;
 mod statistics;
+mod system;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use crate::harness::settings::*;
 use crate::harness::{Case, Outcome};
 
-const BOOLEANS: [&str; 6] = [HOTCOLD, C7_ULTRA, LARSON_FIX, HOTFULL, GUARD, HUGE_PAGES];
-const DEFAULTS: [Setting; 11] = [
+const BOOLEANS: [&str; 7] = [HOTCOLD, C7_ULTRA, LARSON_FIX, HOTFULL, GUARD, HUGE_PAGES, BACKGROUND];
+const DEFAULTS: [Setting; 13] = [
     (HOTCOLD, "1"),
     (C7_ULTRA, "1"),
     (LARSON_FIX, "0"),
@@ -15,7 +15,9 @@ const DEFAULTS: [Setting; 11] = [
     (GUARD, "0"),
     (STATS, "0"),
     (ON_MISUSE, "abort"),
-    (PROFILE, "MIXED_TINYV3_C7_SAFE"),
+    (PROFILE, "DEFAULT"),
+    (BACKGROUND, "0"),
+    (HARD_LIMIT, "none"),
     (PURGE, "adaptive"),
     (HUGE_PAGES, "1"),
 ];
@@ -38,10 +40,10 @@ fn complaints(outcome: &Outcome) -> Vec<&str> {
 #[track_caller]
 fn assert_in_force(outcome: &Outcome, changed: &[(&str, &str)]) {
     let expected: BTreeMap<_, _> = DEFAULTS.iter().chain(changed).copied().collect();
-    let messages = outcome.messages();
     for (name, value) in expected {
-        let line = format!("{name}={value}");
-        assert!(messages.contains(&line.as_str()), "no {line}\n{outcome}");
+        let is_up_to_the_system = (name, value) == (HUGE_PAGES, "1");
+        let value = if is_up_to_the_system { outcome.in_force("system.huge_pages") } else { value };
+        assert_eq!(outcome.in_force(name), value, "{name}\n{outcome}");
     }
 }
 
@@ -97,7 +99,16 @@ fn words_are_read_in_any_case_and_with_spaces() {
         (PURGE, "NEVER", "never"),
         (STATS, " JSON ", "json"),
         (STATS, "Yes", "1"),
-        (PROFILE, " mixed_tinyv3_c7_safe ", "MIXED_TINYV3_C7_SAFE"),
+        (PROFILE, " mixed_tinyv3_c7_safe ", "DEFAULT"),
+        (PROFILE, "Default", "DEFAULT"),
+        (PURGE, " 1.5 S", "1500ms"),
+        (PURGE, "0s", "eager"),
+        (SOFT_LIMIT, "512m", "536870912"),
+        (SOFT_LIMIT, "Off", "none"),
+        (HARD_LIMIT, "1.5 GiB\r", "1610612736"),
+        ("HAKMEM_HEAP_PROFILE_RATE", "64k", "65536"),
+        ("MALLOC_TRIM_THRESHOLD_", "-1", "-1"),
+        ("MALLOC_PERTURB_", "0xa5", "165"),
     ] {
         assert_read_as(&[(name, typed)], &[(name, meaning)]);
     }
@@ -141,7 +152,8 @@ fn a_long_or_multi_line_value_still_gets_one_whole_line() {
 
 #[test]
 fn each_profile_changes_its_own_defaults() {
-    let profiles: [&[Setting]; 3] = [
+    let profiles: [&[Setting]; 4] = [
+        &[(PROFILE, "SERVER"), (BACKGROUND, "1")],
         &[(PROFILE, "FAST"), (HEADER_MODE, "OFF")],
         &[(PROFILE, "DEBUG"), (GUARD, "1"), (LARSON_FIX, "1")],
         &[(PROFILE, "LEAN"), (PURGE, "eager"), (HUGE_PAGES, "0")],

@@ -1,27 +1,20 @@
-//! The `HAKMEM_*` variables: their names, the values that they take, and what a bad one says.
+//! The `HAKMEM_*` variables: their names and the values that they take.
 
+use super::quantities::{self, DAY_MS};
+use super::reader::{BOOLEAN, Reader, Words, chosen, is_off, listed, meaning};
 use super::{HeaderMode, PATH_MAX, Profile, Purge, Report, Snapshot};
-use crate::os::{process, text::Bytes, text::say};
-use core::fmt;
+use crate::os::process;
+use crate::os::system::{self, System};
+use crate::os::text::{Bytes, number, say};
+use core::cell::LazyCell;
 
-/// The spellings of a setting's values. The first one for each value is the one shown.
-type Words<T> = &'static [(&'static str, T)];
-
-const BOOLEAN: Words<bool> = &[
-    ("1", true),
-    ("0", false),
-    ("on", true),
-    ("off", false),
-    ("true", true),
-    ("false", false),
-    ("yes", true),
-    ("no", false),
-];
 const PROFILES: Words<Profile> = &[
-    ("MIXED_TINYV3_C7_SAFE", Profile::Safe),
+    ("DEFAULT", Profile::Default),
     ("FAST", Profile::Fast),
     ("LEAN", Profile::Lean),
+    ("SERVER", Profile::Server),
     ("DEBUG", Profile::Debug),
+    ("MIXED_TINYV3_C7_SAFE", Profile::Default),
 ];
 const HEADER_MODES: Words<HeaderMode> =
     &[("FULL", HeaderMode::Full), ("LIGHT", HeaderMode::Light), ("OFF", HeaderMode::Off)];
@@ -29,6 +22,7 @@ const REPORTS: Words<Report> = &[("0", Report::Off), ("1", Report::Text), ("json
 const ON_MISUSE: Words<bool> = &[("abort", true), ("report", false)];
 const PURGES: Words<Purge> =
     &[("adaptive", Purge::Adaptive), ("eager", Purge::Eager), ("never", Purge::Never)];
+const NO_LIMIT: Words<usize> = &[("none", 0), ("max", 0), ("unlimited", 0)];
 const SIGNALS: Words<i32> = &[
     ("0", 0),
     ("USR1", libc::SIGUSR1),
@@ -43,9 +37,14 @@ const PATH_SUFFIX: usize = 12;
 /// Reads every variable. The profile's path is copied to `path`.
 pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
     environment: impl Fn() -> I,
+    system: System,
     path: &'static mut Bytes<PATH_MAX>,
 ) -> Snapshot {
+    // Most processes set none of these, and then one pass over the environment is enough.
+    let prefixes = [&b"HAKMEM_"[..], b"MALLOC_", b"GLIBC_T"];
+    let any_is_set = environment().any(|entry| prefixes.iter().any(|it| entry.starts_with(it)));
     let lookup = |name: &str| {
+        any_is_set.then_some(())?;
         let value =
             environment().find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
         value.map(<[u8]>::trim_ascii).filter(|value| !value.is_empty())
@@ -57,10 +56,15 @@ pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
         say(format_args!("HAKMEM_VERBOSE=1"));
         reader.verbose = true;
     }
-    let preset = Snapshot::of(reader.word("HAKMEM_PROFILE", PROFILES, &[], Profile::Safe));
+    let preset = Snapshot::of(reader.word("HAKMEM_PROFILE", PROFILES, &[], Profile::Default));
     let header_switch = [(true, HeaderMode::Full), (false, HeaderMode::Off)];
     let report_switch = [(true, Report::Text), (false, Report::Off)];
-    let purge_switch = [(true, Purge::Adaptive), (false, Purge::Never)];
+    let (huge_pages, cpus) = (system.huge_pages(), system::cpus());
+    reader.show("system.cpus", &cpus);
+    reader.show_word("system.huge_pages", BOOLEAN, huge_pages.available);
+    reader.show_word("system.huge_pages_unasked", BOOLEAN, huge_pages.unasked);
+    let cgroup = LazyCell::new(|| system.memory_limit());
+    let memory = || cgroup.or_else(system::ram);
     Snapshot {
         hotcold: reader.switch("HAKMEM_FREE_TINY_FAST_HOTCOLD", preset.hotcold),
         c7_ultra: reader.switch("HAKMEM_TINY_C7_ULTRA_ENABLED", preset.c7_ultra),
@@ -70,8 +74,19 @@ pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
         guard: reader.switch("HAKMEM_TINY_GUARD", preset.guard),
         report: reader.word("HAKMEM_STATS", REPORTS, &report_switch, preset.report),
         abort_on_misuse: reader.word("HAKMEM_ON_MISUSE", ON_MISUSE, &[], preset.abort_on_misuse),
-        purge: reader.word("HAKMEM_PURGE", PURGES, &purge_switch, preset.purge),
-        huge_pages: reader.switch("HAKMEM_HUGE_PAGES", preset.huge_pages),
+        purge: reader.purge("HAKMEM_PURGE", preset.purge),
+        trim_threshold: reader.tunable(
+            "glibc.malloc.trim_threshold",
+            "MALLOC_TRIM_THRESHOLD_",
+            usize::MAX,
+        ),
+        perturb: reader.tunable("glibc.malloc.perturb", "MALLOC_PERTURB_", 255).unwrap_or(0) as u8,
+        background: reader.switch("HAKMEM_BACKGROUND", preset.background),
+        soft_limit: reader.limit("HAKMEM_SOFT_LIMIT", &memory, &|| *cgroup),
+        hard_limit: reader.limit("HAKMEM_HARD_LIMIT", &memory, &|| None),
+        huge_pages: reader.switch_if(huge_pages.available, "HAKMEM_HUGE_PAGES", preset.huge_pages),
+        huge_unasked: huge_pages.unasked,
+        cpus,
         heap_profile: reader.path("HAKMEM_HEAP_PROFILE", path),
         sample_bytes: reader.bytes("HAKMEM_HEAP_PROFILE_RATE", preset.sample_bytes),
         dump_signal: reader.signal("HAKMEM_HEAP_PROFILE_SIGNAL"),
@@ -79,78 +94,54 @@ pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
     }
 }
 
-#[inline(never)]
-fn meaning<T: Copy>(words: Words<T>, text: &[u8]) -> Option<T> {
-    let word = words.iter().find(|(word, _)| word.as_bytes().eq_ignore_ascii_case(text));
-    word.map(|&(_, value)| value)
-}
-
-fn number<T: core::str::FromStr>(text: &[u8]) -> Option<T> {
-    str::from_utf8(text).ok()?.parse().ok()
-}
-
-struct Reader<'a, 'b> {
-    lookup: &'b dyn Fn(&str) -> Option<&'a [u8]>,
-    verbose: bool,
-}
-
 impl Reader<'_, '_> {
-    /// The variable's value, unless it is unset or cannot be read; the second gets a warning.
-    #[inline(never)]
-    fn parse<T>(
-        &self,
-        name: &str,
-        accepted: &dyn fmt::Display,
-        parse: impl FnOnce(&[u8]) -> Option<T>,
-    ) -> Option<T> {
-        let text = (self.lookup)(name)?;
-        let value = parse(text);
-        if value.is_none() {
-            let shown = text[..text.len().min(80)].escape_ascii();
-            say(format_args!("{name}={shown} is not valid; accepted: {accepted}"));
-        }
+    /// A switch that stays off unless it is `possible`.
+    fn switch_if(&self, possible: bool, name: &str, default: bool) -> bool {
+        let value = self.choice(name, BOOLEAN, &[]).unwrap_or(default) && possible;
+        self.show_word(name, BOOLEAN, value);
         value
     }
 
-    #[inline(never)]
-    fn show(&self, name: &str, value: &dyn fmt::Display) {
-        if self.verbose {
-            say(format_args!("{name}={value}"));
-        }
-    }
-
-    /// One of `words`, or a yes or no if `switch` gives those a meaning.
-    #[inline(never)]
-    fn word<T: Copy + PartialEq>(
-        &self,
-        name: &str,
-        words: Words<T>,
-        switch: &[(bool, T)],
-        default: T,
-    ) -> T {
-        let accepted = fmt::from_fn(|out| {
-            out.write_str(words[0].0)?;
-            words[1..].iter().try_for_each(|(word, _)| write!(out, ", {word}"))
-        });
-        let parse = |text: &[u8]| {
-            let switched = || switch.iter().find(|(on, _)| meaning(BOOLEAN, text) == Some(*on));
-            meaning(words, text).or_else(|| switched().map(|&(_, value)| value))
+    fn purge(&self, name: &str, default: Purge) -> Purge {
+        let switch = [(true, Purge::Adaptive), (false, Purge::Never)];
+        let parse = |text: &[u8]| match quantities::milliseconds(text) {
+            Some(0) => Some(Purge::Eager),
+            Some(time @ ..=DAY_MS) => Some(Purge::After(time as u32)),
+            _ => chosen(PURGES, &switch, text),
         };
+        let accepted = format_args!("{}, a time of up to 24h such as 500ms or 2s", listed(PURGES));
         let value = self.parse(name, &accepted, parse).unwrap_or(default);
-        if let Some((word, _)) = words.iter().find(|(_, meaning)| *meaning == value) {
-            self.show(name, word);
+        match value {
+            Purge::After(time) => self.show(name, &format_args!("{time}ms")),
+            _ => self.show_word(name, PURGES, value),
         }
         value
     }
 
-    fn switch(&self, name: &str, default: bool) -> bool {
-        self.word(name, BOOLEAN, &[], default)
+    /// A size, or a share of `memory`. No limit is `usize::MAX`.
+    #[inline(never)]
+    fn limit(
+        &self,
+        name: &str,
+        memory: &dyn Fn() -> Option<usize>,
+        default: &dyn Fn() -> Option<usize>,
+    ) -> usize {
+        let parse = |text: &[u8]| {
+            let size = quantities::bytes(text).or_else(|| quantities::share(text, memory));
+            let size = size.or_else(|| chosen(NO_LIMIT, &[(false, 0)], text))?;
+            Some((size != 0).then_some(size))
+        };
+        let accepted = "none, a size such as 512M or 1.5GiB, a share of up to 100%";
+        let value = self.parse(name, &accepted, parse).unwrap_or_else(default);
+        self.show(name, value.as_ref().map_or(&"none", |bytes| bytes));
+        value.unwrap_or(usize::MAX)
     }
 
     fn bytes(&self, name: &str, default: usize) -> usize {
-        let parse = |text: &[u8]| number(text).filter(|bytes| (1..=1 << 40).contains(bytes));
+        let parse =
+            |text: &[u8]| quantities::bytes(text).filter(|bytes| (1..=1 << 40).contains(bytes));
         let value = self
-            .parse(name, &"a number of bytes from 1 to 1099511627776", parse)
+            .parse(name, &"a size from 1 to 1T, such as 4096 or 512K", parse)
             .unwrap_or(default);
         self.show(name, &value);
         value
@@ -158,7 +149,7 @@ impl Reader<'_, '_> {
 
     fn signal(&self, name: &str) -> i32 {
         let parse = |text: &[u8]| {
-            let off = || (meaning(BOOLEAN, text) == Some(false)).then_some(0);
+            let off = || is_off(text).then_some(0);
             // glibc keeps 32 and 33 for itself, and a handler that returns from a fault loops.
             let faults = [libc::SIGILL, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV];
             let usable = |signal: &i32| {
@@ -177,7 +168,7 @@ impl Reader<'_, '_> {
     /// Made absolute, since the program may change directory before it exits.
     fn path(&self, name: &str, path: &'static mut Bytes<PATH_MAX>) -> &'static [u8] {
         let parse = |text: &[u8]| {
-            if meaning(BOOLEAN, text) == Some(false) {
+            if is_off(text) {
                 return Some(());
             }
             if !text.starts_with(b"/") {
@@ -195,44 +186,4 @@ impl Reader<'_, '_> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use std::boxed::Box;
-
-    fn snapshot_of(entries: &[&str]) -> Snapshot {
-        read(|| entries.iter().map(|entry| entry.as_bytes()), Box::leak(Box::new(Bytes::new())))
-    }
-
-    #[test]
-    fn a_variable_wins_over_the_profile_and_an_empty_one_does_not() {
-        let entries =
-            ["HAKMEM_TINY_GUARD= No\r\n", "HAKMEM_TINY_LARSON_FIX= ", "HAKMEM_PROFILE=debug"];
-        assert_eq!(
-            snapshot_of(&entries),
-            Snapshot { guard: false, ..Snapshot::of(Profile::Debug) }
-        );
-    }
-
-    #[test]
-    fn zero_means_off_for_every_variable_that_can_be_off() {
-        let entries = ["HAKMEM_TINY_HEADER_MODE=0", "HAKMEM_PURGE=0", "HAKMEM_HEAP_PROFILE=0"];
-        let off = Snapshot {
-            header: HeaderMode::Off,
-            purge: Purge::Never,
-            ..Snapshot::of(Profile::Safe)
-        };
-        assert_eq!(snapshot_of(&entries), off);
-    }
-
-    #[test]
-    fn bad_values_and_longer_names_leave_the_defaults() {
-        let long_path = std::format!("HAKMEM_HEAP_PROFILE=/{}", "x".repeat(4090));
-        let entries = [
-            "HAKMEM_STATS_X=1",
-            "HAKMEM_HEAP_PROFILE_SIGNAL=9",
-            "HAKMEM_HEAP_PROFILE_RATE=0",
-            &long_path,
-        ];
-        assert_eq!(snapshot_of(&entries), Snapshot::of(Profile::Safe));
-    }
-}
+mod tests;

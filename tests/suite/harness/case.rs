@@ -7,7 +7,7 @@ use std::{env, fmt};
 
 use itertools::Itertools;
 
-use super::build;
+use super::{Machine, build};
 
 const TIMEOUT_SECONDS: &str = "60";
 const TIMEOUT_STATUS: i32 = 124;
@@ -19,6 +19,7 @@ pub struct Case {
     variables: Vec<String>,
     preloads: Vec<PathBuf>,
     expected_malloc: PathBuf,
+    machine: Option<Machine>,
 }
 
 impl Case {
@@ -39,6 +40,7 @@ impl Case {
             variables: Vec::new(),
             preloads: Vec::new(),
             expected_malloc: build::library().file_name().unwrap().into(),
+            machine: None,
         }
     }
 
@@ -62,6 +64,12 @@ impl Case {
         self
     }
 
+    /// Shows the case `machine`'s cgroups and huge-page settings instead of the real ones.
+    pub fn on(mut self, machine: &Machine) -> Self {
+        self.machine = Some(machine.clone());
+        self
+    }
+
     /// The same case on glibc's own malloc.
     pub fn on_glibc(&self) -> Self {
         let mut case = self.clone().preloads(&[]);
@@ -74,8 +82,9 @@ impl Case {
         let preloads = self.preloads.iter().map(|path| path.display()).join(":");
         // `timeout` ends the whole process group, so a hung child of the case goes too.
         let mut command = Command::new("timeout");
-        command.args(["--kill-after=5", TIMEOUT_SECONDS, "env", "-i"]);
-        command.args(&self.variables);
+        command.args(["--kill-after=5", TIMEOUT_SECONDS]);
+        command.args(self.machine.iter().flat_map(Machine::launcher));
+        command.args(["env", "-i"]).args(&self.variables);
         command.arg(format!("TEST_MALLOC={}", self.expected_malloc.display()));
         match env::var("TEST_RUNNER") {
             // The emulator must hand LD_PRELOAD to the guest without obeying it itself.
@@ -142,6 +151,16 @@ impl Outcome {
     pub fn messages(&self) -> Vec<&str> {
         let lines = self.stderr.lines();
         lines.filter_map(|it| it.strip_prefix("hakmem: ")).collect()
+    }
+
+    /// The value that `HAKMEM_VERBOSE=1` showed for `name`.
+    #[track_caller]
+    pub fn in_force(&self, name: &str) -> &str {
+        let mut messages = self.messages().into_iter().rev();
+        match messages.find_map(|line| line.strip_prefix(name)?.strip_prefix('=')) {
+            Some(value) => value,
+            None => panic!("no setting named {name}\n{self}"),
+        }
     }
 
     /// What `HAKMEM_STATS=json` printed, which must be all of stderr and one line.

@@ -2,9 +2,11 @@
 
 pub mod build;
 mod case;
+mod machine;
 pub mod settings;
 
 pub use case::{Case, Outcome};
+pub use machine::Machine;
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;

@@ -14,6 +14,9 @@ pub const VERBOSE: &str = "HAKMEM_VERBOSE";
 pub const PROFILE: &str = "HAKMEM_PROFILE";
 pub const PURGE: &str = "HAKMEM_PURGE";
 pub const HUGE_PAGES: &str = "HAKMEM_HUGE_PAGES";
+pub const BACKGROUND: &str = "HAKMEM_BACKGROUND";
+pub const SOFT_LIMIT: &str = "HAKMEM_SOFT_LIMIT";
+pub const HARD_LIMIT: &str = "HAKMEM_HARD_LIMIT";
 
 pub type Setting = (&'static str, &'static str);
 
