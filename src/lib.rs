@@ -111,7 +111,7 @@ pub mod internal {
     };
     pub use crate::entry::realloc::{reallocate, usable_size};
     pub use crate::observe::stats::Reading;
-    pub use crate::os::glibc::{keeping_errno, set_errno};
+    pub use crate::os::c_library::{keeping_errno, set_errno};
     pub use crate::os::memory::page_size;
     pub use crate::os::text::{File, say};
 }

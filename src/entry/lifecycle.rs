@@ -1,28 +1,20 @@
 //! The process's start, its forks and its exit. Allocation works without any of this having run.
 
 use crate::cache::registry::{self, REGISTRY};
-use crate::config::snapshot::{Report, snapshot};
+use crate::config::snapshot::snapshot;
 use crate::meta::pool::POOL;
-use crate::observe::{guard, profile, stats::Reading};
-use crate::os::lock::{self, Hold, Lock};
-use crate::os::{glibc, process, text::File};
+use crate::observe::{exit_report, guard, profile};
+use crate::os::c_library;
+use crate::os::lock::{self, Hold};
 use crate::pages::PAGES;
 use crate::slabs;
 use core::ffi::{c_char, c_int, c_void};
 
 unsafe extern "C" {
-    fn __cxa_atexit(
-        function: extern "C" fn(*mut c_void),
-        argument: *mut c_void,
-        library: *mut c_void,
-    ) -> c_int;
     fn _IO_list_lock();
     fn _IO_list_unlock();
     fn _IO_list_resetlock();
 }
-
-/// A copy of stderr and its identity. Many programs close stderr on their way out.
-static SPARE_STDERR: Lock<Option<(File, (u64, u64))>> = Lock::new(None);
 
 #[used]
 #[unsafe(link_section = ".init_array.00101")]
@@ -33,27 +25,22 @@ static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char) = start;
 /// fork handler registered is the last to prepare, and the first exit handler the last to run.
 #[cold]
 unsafe extern "C" fn start(_: c_int, argv: *const *const c_char) {
-    // Before libc has started there can have been no `dlopen`, so there is nothing to pin.
-    // SAFETY: glibc passes `main`'s arguments to constructors.
-    if unsafe { process::libc_has_started(argv) } {
-        glibc::keeping_errno(glibc::pin_this_library);
-    }
+    // SAFETY: this is a constructor.
+    unsafe { c_library::stay_loaded(argv) };
     let snapshot = snapshot();
     REGISTRY.lock().key();
     // SAFETY: the handlers stay loaded for the life of the process.
     unsafe {
-        libc::pthread_atfork(
+        c_library::register_at_fork(
             Some(before_fork),
             Some(after_fork_in_parent),
             Some(after_fork_in_child),
         );
-        if snapshot.counts() || snapshot.samples() || snapshot.guard {
-            __cxa_atexit(at_exit, core::ptr::null_mut(), core::ptr::null_mut());
-        }
     }
-    if snapshot.counts() {
-        *SPARE_STDERR.lock() = File::STDERR.duplicate().ok().zip(File::STDERR.identity().ok());
+    if snapshot.counts() || snapshot.samples() || snapshot.guard {
+        c_library::at_exit(at_exit);
     }
+    exit_report::prepare();
     if snapshot.samples() {
         profile::start();
     }
@@ -68,16 +55,7 @@ extern "C" fn at_exit(_: *mut c_void) {
     if snapshot().samples() {
         profile::dump_or_complain();
     }
-    let spare = *SPARE_STDERR.lock();
-    let spare = spare.filter(|&(file, identity)| {
-        File::STDERR.identity().is_err() && file.identity() == Ok(identity)
-    });
-    let stderr = spare.map_or(File::STDERR, |(file, _)| file);
-    let _ = match snapshot().report {
-        Report::Off => Ok(()),
-        Report::Text => stderr.print(format_args!("{}", Reading::take().text())),
-        Report::Json => stderr.print(format_args!("{}\n", Reading::take().json())),
-    };
+    exit_report::print();
 }
 
 /// The locks under the registry's, in the order in which they nest. Holding the registry's fixes

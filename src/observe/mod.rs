@@ -1,6 +1,7 @@
 //! Watching the heap: the guard, the path counters, statistics and the heap profiler.
 
 pub mod counters;
+pub mod exit_report;
 pub mod guard;
 pub mod profile;
 pub mod report;

@@ -1,8 +1,8 @@
-//! The kernel and glibc: system calls, the lock, the TLS word and text output.
+//! The kernel and the C library: system calls, the lock, the TLS word and text output.
 
+pub mod c_library;
 pub mod elf;
 pub mod foreign;
-pub mod glibc;
 pub mod lock;
 pub mod mapped;
 pub mod memory;
@@ -11,3 +11,5 @@ mod syscall;
 pub mod system;
 pub mod text;
 pub mod tls;
+
+pub use c_library as glibc;

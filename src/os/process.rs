@@ -1,47 +1,23 @@
 //! Facts about the process that are available from its very first instruction.
 
-use super::syscall::syscall;
-use core::ffi::{CStr, c_char};
+use super::{c_library, syscall::syscall};
+use core::ffi::CStr;
 
-unsafe extern "C" {
-    static environ: *const *const c_char;
-    static program_invocation_name: *const c_char;
-    /// Where the kernel left `argc`, followed by `argv`, a null, and the environment.
-    static __libc_stack_end: *const usize;
-}
+pub use c_library::stack_top;
 
 /// The `NAME=VALUE` entries, or none in a setuid or setgid process.
 ///
 /// This does not call `getenv`, which another preload may wrap. Use the entries at once.
 pub fn trusted_environment() -> impl Iterator<Item = &'static [u8]> {
-    // SAFETY: both arrays end in a null, and hold C strings. `environ` is unset until libc's
-    // constructor has run; until then the one on the initial stack is the environment.
+    let entries = c_library::environment();
+    // SAFETY: the array ends in a null, and holds C strings.
     unsafe {
-        let secure = libc::getauxval(libc::AT_SECURE) != 0;
-        let mut entries = environ;
-        if entries.is_null() {
-            entries = __libc_stack_end.add(*__libc_stack_end + 2).cast();
-        }
+        let trusted = !entries.is_null() && libc::getauxval(libc::AT_SECURE) == 0;
         (0..)
-            .map(move |index| *entries.add(index))
-            .take_while(move |entry| !secure && !entry.is_null())
+            .map_while(move |index| trusted.then(|| *entries.add(index)))
+            .take_while(|entry| !entry.is_null())
             .map(|entry| CStr::from_ptr(entry).to_bytes())
     }
-}
-
-/// libc's constructor sets both of these variables, and a program seldom changes both.
-///
-/// # Safety
-/// `argv` is what a constructor was given.
-pub unsafe fn libc_has_started(argv: *const *const c_char) -> bool {
-    // SAFETY: `argv` has at least its closing null. The pointers are only compared.
-    unsafe { !environ.is_null() || !argv.is_null() && program_invocation_name == *argv }
-}
-
-/// The top of the main thread's stack.
-pub fn stack_top() -> usize {
-    // SAFETY: the loader sets it before any other code runs.
-    unsafe { __libc_stack_end as usize }
 }
 
 /// Bits that vary as much as the kernel's layout randomisation does. `AT_RANDOM` is not used

@@ -1,0 +1,37 @@
+//! musl, from 1.2.3 on, which is also the oldest that Rust supports.
+
+use super::ForkHandler;
+use core::ffi::c_char;
+
+unsafe extern "C" {
+    static environ: *const *const c_char;
+}
+
+/// The environment's array, or null if it is empty.
+pub fn environment() -> *const *const c_char {
+    // SAFETY: musl sets it before it runs any code but its own.
+    unsafe { environ }
+}
+
+/// An address near the top of the main thread's stack, above every frame.
+pub fn stack_top() -> usize {
+    // SAFETY: reads the auxiliary vector. This is where the kernel put its random bytes.
+    unsafe { libc::getauxval(libc::AT_RANDOM) as usize }
+}
+
+/// musl unloads nothing.
+///
+/// # Safety
+/// None is needed: musl gives constructors no arguments, and this reads none.
+pub unsafe fn stay_loaded(_: *const *const c_char) {}
+
+/// # Safety
+/// As for `at_fork`.
+pub unsafe fn register_at_fork(
+    prepare: Option<ForkHandler>,
+    parent: Option<ForkHandler>,
+    child: Option<ForkHandler>,
+) {
+    // SAFETY: the caller's promise. musl never removes a handler.
+    unsafe { libc::pthread_atfork(prepare, parent, child) };
+}
