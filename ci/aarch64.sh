@@ -6,6 +6,8 @@
 set -euo pipefail
 # shellcheck source=ci/support/checks.sh
 source "$(dirname "$0")/support/checks.sh"
+# shellcheck source=ci/profiler/frames.sh
+source "$root/ci/profiler/frames.sh"
 
 target=aarch64-unknown-linux-gnu
 unsupported=(x86_64-apple-darwin x86_64-linux-android x86_64-pc-windows-msvc wasm32-unknown-unknown)
@@ -55,6 +57,16 @@ check_contract() {
 
 check_shadow_model() {
   emulated shadow_model
+}
+
+check_the_unwinder() {
+  cargo build --release -p hakmem-preload --target "$target"
+  for option in -O0 -O2 -mbranch-protection=standard; do
+    build_frames aarch64-linux-gnu-gcc "$option"
+    qemu-aarch64 -L /usr/aarch64-linux-gnu -E HAKMEM_HEAP_PROFILE=heap -E HAKMEM_HEAP_PROFILE_RATE=1 \
+      -E LD_PRELOAD="$CARGO_TARGET_DIR/$target/release/libhakmem.so" ./frames >expected
+    expect_stacks
+  done
 }
 
 check_other_targets_get_a_clear_error_first() {

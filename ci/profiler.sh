@@ -4,6 +4,8 @@
 set -euo pipefail
 # shellcheck source=ci/support/checks.sh
 source "$(dirname "$0")/support/checks.sh"
+# shellcheck source=ci/profiler/frames.sh
+source "$root/ci/profiler/frames.sh"
 require go dot
 
 known=$scratch/known
@@ -135,6 +137,36 @@ check_sampling_inside_dlopen_while_forking_and_dumping() {
   expect_same "${#profiles[@]}" 31
   go tool pprof -top -sample_index=alloc_space "${profiles[@]}" >top
   expect_line top ' load_and_unload$'
+}
+
+check_a_jit_may_register_frames_with_the_unwinder() {
+  "${CXX:-c++}" "${flags[@]}" "$root/ci/profiler/jit.cpp" -o jit
+  TIME_LIMIT=5 preloaded HAKMEM_HEAP_PROFILE=heap HAKMEM_HEAP_PROFILE_RATE=1 ./jit >expected
+  matches_expected 0
+}
+
+check_stacks_pass_through_all_kinds_of_frame() {
+  for option in -O0 -O2 -fno-omit-frame-pointer -no-pie; do
+    build_frames "${CC:-cc}" "$option"
+    profiled HAKMEM_HEAP_PROFILE_RATE=1 ./frames >expected
+    expect_stacks
+  done
+}
+
+check_the_program_is_the_first_mapping_and_the_file_is_gzip() {
+  # This puts the libraries below the program.
+  ulimit -s unlimited
+  profiled "$known" sizes
+  gzip --test heap.*
+  go tool pprof -top heap.* >top
+  expect_line top '^File: known$'
+}
+
+check_pprof_finds_the_line_of_a_leak() {
+  "${CXX:-c++}" "${flags[@]}" -g "$root/ci/profiler/leak.cpp" -o leak
+  profiled ./leak
+  go tool pprof -top -lines -symbolize=force heap.* >top
+  expect_line top '^ *3(072kB|MB) .*/leak.cpp:8$'
 }
 
 # Runs a real program with and without hakmem's profiler, and draws the graph of its profiles.

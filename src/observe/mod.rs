@@ -3,6 +3,8 @@
 pub mod counters;
 pub mod exit_report;
 pub mod guard;
+mod path;
 pub mod profile;
 pub mod report;
+pub mod stack;
 pub mod stats;

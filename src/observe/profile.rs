@@ -4,24 +4,23 @@
 //! the rate. A block stands for one rate's worth of bytes for each point in it, which makes the
 //! sums unbiased. A block bigger than the rate is always recorded, and stands for itself.
 
+mod export;
 mod file;
-
-mod maps;
-mod path;
 mod pprof;
 mod protobuf;
 mod signal;
-mod symbols;
+mod table;
 
+use super::stack::{self, Mapping};
 use crate::cache::{Cache, Sampler};
 use crate::config::{bins::TINY_MAX, snapshot::snapshot};
 use crate::meta::{array::Array, map::Map};
-use crate::os::glibc::keeping_errno;
 use crate::os::{lock::Lock, process::layout_entropy, process::scramble, tls};
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use file::{dump, dump_or_complain};
+
+pub type Bytes = Array<u8>;
 
 const MAX_FRAMES: usize = 64;
 
@@ -74,15 +73,12 @@ pub static PROFILE: Lock<Profile> = Lock::new(Profile {
     samples: Map::new(),
 });
 
-static STARTED: AtomicBool = AtomicBool::new(false);
-
-/// Starts sampling. Before the constructors run, the loader is in no state for `backtrace`.
+/// Prepares the file and the signal that the variables ask for.
 pub fn start() {
     file::claim_name();
     if snapshot().dump_signal != 0 {
         signal::install(snapshot().dump_signal);
     }
-    STARTED.store(true, Relaxed);
 }
 
 /// Whether an allocation of `size` bytes needs nothing from the profiler but `count`.
@@ -119,30 +115,16 @@ fn first_interval(sampler: &Sampler, rate: usize) -> usize {
     }
 }
 
-/// The return addresses of this call. glibc may load its unwinder here, and allocate.
-#[inline(always)]
-fn backtrace<'a>(sampler: &Sampler, frames: &'a mut [usize]) -> &'a mut [usize] {
-    sampler.busy.set(true);
-    // SAFETY: the buffer has that many pointer-sized entries.
-    let len = keeping_errno(|| unsafe {
-        libc::backtrace(frames.as_mut_ptr().cast(), frames.len() as c_int)
-    });
-    sampler.busy.set(false);
-    &mut frames[..len as usize]
-}
-
 /// Counts an allocation. If it is to be sampled, returns the bytes that it stands for.
 #[cold]
 pub fn weigh(cache: &Cache, size: usize) -> Option<usize> {
     let (sampler, rate) = (&cache.sampler, snapshot().sample_bytes);
-    if !cache.is_attached() || sampler.busy.get() || !STARTED.load(Relaxed) {
+    if !cache.is_attached() || sampler.busy.get() {
         return None;
     }
     if sampler.random.get() == 0 {
         sampler.random.set(scramble(layout_entropy() ^ tls::address()) as u32 | 1);
         sampler.countdown.set(first_interval(sampler, rate));
-        // Loads the unwinder now. A later first sample could fall in the middle of a `dlopen`.
-        backtrace(sampler, &mut [0]);
     }
     if signal::take() {
         dump_or_complain();
@@ -164,12 +146,10 @@ pub fn weigh(cache: &Cache, size: usize) -> Option<usize> {
 /// Records the new `block` under the present call stack. Without memory, the sample is lost.
 #[cold]
 #[inline(never)]
-pub fn record(cache: &Cache, block: usize, size: usize, weight: usize) {
+pub fn record(_: &Cache, block: usize, size: usize, weight: usize) {
     let mut frames = [0; MAX_FRAMES];
     // The first frame is this function.
-    let frames = backtrace(&cache.sampler, &mut frames).get_mut(1..).unwrap_or_default();
-    // A return address can be past the end of the function that holds the call.
-    frames.iter_mut().for_each(|frame| *frame = frame.saturating_sub(1).max(1));
+    let frames = &stack::capture(&mut frames)[1..];
     let amount = Amount { milliblocks: weight.saturating_mul(1000) / size.max(1), bytes: weight };
     PROFILE.lock().add(block, frames, amount);
 }
@@ -191,7 +171,31 @@ pub fn restore(block: usize, sample: Sample) {
     PROFILE.lock().add_live(block, sample);
 }
 
+/// The profile as the words of a `Table`. The error is an errno value.
+fn words() -> Result<Array<usize>, c_int> {
+    PROFILE.lock().words().ok_or(libc::ENOMEM)
+}
+
 impl Profile {
+    fn words(&self) -> Option<Array<usize>> {
+        let mut words = Array::new();
+        // SAFETY: reads the auxiliary vector.
+        let program = unsafe { libc::getauxval(libc::AT_ENTRY) } as usize;
+        words.extend(&[snapshot().sample_bytes, program])?;
+        for site @ Site { live, total, .. } in self.sites.iter() {
+            let frames = self.frames_of(site);
+            words.extend(&[
+                total.blocks(),
+                total.bytes,
+                live.blocks(),
+                live.bytes,
+                frames.len(),
+            ])?;
+            words.extend(frames)?;
+        }
+        Some(words)
+    }
+
     fn add(&mut self, block: usize, frames: &[usize], amount: Amount) -> Option<()> {
         let site = self.site_of(frames)?;
         self.sites[site].total = self.sites[site].total.plus(amount);

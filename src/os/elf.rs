@@ -1,6 +1,8 @@
 //! Function names from the symbol tables of an ELF file, which may be damaged or not ELF at all.
+//! The `hakmem` command builds this file too.
 
 use core::ffi::CStr;
+use core::fmt::{Display, from_fn};
 use core::ops::Range;
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Shdr, Elf64_Sym};
 
@@ -10,7 +12,7 @@ const STT_FUNC: u8 = 2;
 /// The magic number, 64 bits, little-endian.
 const IDENTITY: &[u8] = b"\x7fELF\x02\x01";
 /// The end of a note's header, and its name: NT_GNU_BUILD_ID, "GNU".
-const BUILD_ID_NOTE: &[u8] = b"\x03\0\0\0GNU\0";
+pub const BUILD_ID_NOTE: &[u8] = b"\x03\0\0\0GNU\0";
 
 /// # Safety
 /// Any bytes are a valid value.
@@ -65,6 +67,32 @@ impl<'a> Elf<'a> {
     pub fn build_id(&self) -> Option<&'a [u8]> {
         self.sections()
             .find_map(|section| self.contents(&section).get(8..)?.strip_prefix(BUILD_ID_NOTE))
+    }
+
+    /// What the loader added to the symbols, if the code at `offset` in the file is at `address`.
+    pub fn bias(&self, address: usize, offset: usize) -> Option<usize> {
+        Some(address.wrapping_sub(self.address_of(offset)?))
+    }
+
+    /// Where a distribution puts the symbols that it has split off from this file.
+    pub fn debug_path(&self) -> Option<impl Display + use<'a>> {
+        let (first, rest) = self.build_id()?.split_first()?;
+        let rest = from_fn(|out| rest.iter().try_for_each(|byte| write!(out, "{byte:02x}")));
+        Some(from_fn(move |out| write!(out, "/usr/lib/debug/.build-id/{first:02x}/{rest}.debug")))
+    }
+
+    /// Puts in `names` the function at each of the sorted `addresses` that a symbol covers.
+    pub fn name(&self, addresses: &[usize], bias: usize, names: &mut [&'a [u8]]) {
+        let index = |at| addresses.partition_point(|address| address.wrapping_sub(bias) < at);
+        self.for_each_function(|function, name| {
+            let covered = names.get_mut(index(function.start)..index(function.end));
+            for known in covered.unwrap_or_default() {
+                // Of aliases, the shortest is the familiar one: `strdup`, not `__strdup`.
+                if known.is_empty() || name.read().len() < known.len() {
+                    *known = name.read();
+                }
+            }
+        });
     }
 
     /// Calls `visit` with the addresses and the name of each function.

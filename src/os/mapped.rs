@@ -47,3 +47,13 @@ pub fn leave_mark(name: &CStr) {
         map_and_close(File(file), 1, libc::PROT_NONE);
     }
 }
+
+/// Whether the page that starts at `page` can be read now.
+#[cold]
+pub fn is_readable(page: usize) -> bool {
+    // The kernel compares the word with 0, and then wakes and moves no waiter. Sandboxes allow it.
+    let operation = (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG) as usize;
+    // SAFETY: the kernel only reads, and reports a fault as an error.
+    let result = unsafe { syscall(libc::SYS_futex, [page, operation, 0, 0, page, 0]) };
+    matches!(result, Ok(_) | Err(libc::EAGAIN))
+}

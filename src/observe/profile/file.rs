@@ -1,7 +1,8 @@
 //! The profile's file: its name, and writing it.
 
-use super::{PROFILE, maps::Maps, path::Path, pprof};
+use super::{PROFILE, export::export};
 use crate::config::snapshot::snapshot;
+use crate::observe::{path::Path, stack::Maps};
 use crate::os::mapped::leave_mark;
 use crate::os::process;
 use crate::os::text::{File, say};
@@ -47,9 +48,10 @@ pub fn dump() -> Result<(), c_int> {
     if !snapshot().samples() {
         return Err(libc::ENOTSUP);
     }
-    // Held throughout, so that two dumps do not mix.
-    let profile = PROFILE.lock();
-    save(pprof::encode(&profile).ok_or(libc::ENOMEM)?.encoded())
+    let contents = export()?;
+    // So that two dumps do not mix.
+    let _profile = PROFILE.lock();
+    save(&contents)
 }
 
 pub fn dump_or_complain() {

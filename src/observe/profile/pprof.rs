@@ -1,11 +1,8 @@
-//! The profile as the `Profile` message of pprof's `profile.proto`, with its functions named.
+//! A profile as the `Profile` message of pprof's `profile.proto`. The `hakmem` command builds this
+//! file too, so it asks nothing of the process.
 
-use super::maps::{Mapping, Maps};
-use super::protobuf::Message;
-use super::symbols::Symbols;
-use super::{Profile, Site};
-use crate::config::snapshot::snapshot;
-use crate::meta::array::Array;
+use super::protobuf::{Buffer, Message};
+use super::{Mapping, table::Table};
 
 // The fields of `Profile`. Those of the other messages are named where they are written.
 const SAMPLE_TYPE: usize = 1;
@@ -28,35 +25,57 @@ const SAMPLE_TYPES: [(&str, &str); 4] = [
 
 /// pprof hides these functions and all that they call, so that a stack ends in the function that
 /// wanted the memory.
-const ALLOCATING_FUNCTIONS: &str = concat!(
+pub const ALLOCATING_FUNCTIONS: &str = concat!(
     "(__libc_)?(malloc|calloc|realloc|memalign|p?valloc)|aligned_alloc|posix_memalign",
     r"|operator new(\[\])?|hakmem_operator_slow|<?hakmem::.*|\[libhakmem\.so.*\]",
     "|(__rustc::)?__rust_(alloc|alloc_zeroed|realloc)|<?alloc::(alloc|raw_vec)::.*",
 );
 
-struct Encoder {
-    out: Message,
+/// A place in a function. What is not known is empty, or 0.
+#[derive(Clone, Copy, Default)]
+pub struct Line<'a> {
+    pub function: &'a [u8],
+    pub file: &'a [u8],
+    pub number: usize,
+}
+
+pub struct Encoder<B> {
+    out: Message<B>,
     strings: usize,
 }
 
-pub fn encode(profile: &Profile) -> Option<Message> {
+/// `describe` is given each mapping with the sorted addresses in it, and calls `Encoder::code`.
+pub fn encode<'a, B: Buffer>(
+    table: Table,
+    mappings: impl Iterator<Item = Mapping<'a>> + Clone,
+    mut describe: impl FnMut(&mut Encoder<B>, &Mapping, &[usize]) -> Option<()>,
+) -> Option<B> {
     let mut encoder = Encoder { out: Message::new(), strings: 0 };
-    encoder.header()?;
-    profile.sites.iter().try_for_each(|site| encoder.sample(site, profile.frames_of(site)))?;
-    encoder.code(&distinct(&profile.frames)?)?;
-    Some(encoder.out)
+    encoder.header(table.rate)?;
+    table.sites().try_for_each(|(values, frames)| encoder.sample(values, frames))?;
+    let (program, addresses) = (table.program, table.into_addresses());
+    let code = mappings.filter(|mapping| mapping.is_code);
+    let is_program = |mapping: &Mapping| mapping.addresses.contains(&program);
+    // pprof takes the first mapping for the program.
+    for mapping in code.clone().filter(is_program).chain(code.clone().filter(|it| !is_program(it)))
+    {
+        let inside = mapping.among(addresses);
+        if !inside.is_empty() || is_program(&mapping) {
+            describe(&mut encoder, &mapping, inside)?;
+        }
+    }
+    let unknown = encoder.function(&[b"[unknown]"], b"")?;
+    let mut ranges = code.map(|mapping| mapping.addresses).peekable();
+    for &at in addresses {
+        while ranges.next_if(|range| range.end <= at).is_some() {}
+        if !ranges.peek().is_some_and(|range| range.contains(&at)) {
+            encoder.location(at, 0, |_, location| Encoder::line(location, unknown, 0))?;
+        }
+    }
+    Some(encoder.out.0)
 }
 
-/// Each of `addresses` once, in order.
-fn distinct(addresses: &[usize]) -> Option<Array<usize>> {
-    let (mut all, mut each) = (Array::new(), Array::new());
-    all.extend(addresses)?;
-    all.sort_unstable();
-    all.chunk_by(usize::eq).try_for_each(|same| each.extend(&same[..1]))?;
-    Some(each)
-}
-
-impl Encoder {
+impl<B: Buffer> Encoder<B> {
     /// Adds a string to the table, and returns its index.
     fn string(&mut self, pieces: &[&[u8]]) -> Option<usize> {
         self.out.string(STRING_TABLE, pieces)?;
@@ -69,61 +88,58 @@ impl Encoder {
         self.out.nested(field, &Message::of(&[(1, kind), (2, unit)])?)
     }
 
-    fn header(&mut self) -> Option<()> {
+    fn header(&mut self, rate: usize) -> Option<()> {
         // The table must start with the empty string.
         self.string(&[])?;
         SAMPLE_TYPES.into_iter().try_for_each(|kind| self.value_type(SAMPLE_TYPE, kind))?;
         self.value_type(PERIOD_TYPE, ("space", "bytes"))?;
-        self.out.number(PERIOD, snapshot().sample_bytes)?;
+        self.out.number(PERIOD, rate)?;
         let pattern = self.string(&[ALLOCATING_FUNCTIONS.as_bytes()])?;
         self.out.number(DROP_FRAMES, pattern)
     }
 
     /// A location's id is its address.
-    fn sample(&mut self, Site { live, total, .. }: &Site, frames: &[usize]) -> Option<()> {
+    fn sample(&mut self, values: [usize; 4], frames: &[usize]) -> Option<()> {
         let (location_id, value) = (1, 2);
-        let values = [total.blocks(), total.bytes, live.blocks(), live.bytes];
         let mut sample = Message::of(&values.map(|amount| (value, amount)))?;
         frames.iter().try_for_each(|&frame| sample.number(location_id, frame))?;
         self.out.nested(SAMPLE, &sample)
     }
 
-    /// The mappings, locations and functions for the sorted `addresses`.
-    fn code(&mut self, mut addresses: &[usize]) -> Option<()> {
-        let unknown = self.function(&[b"[unknown]"])?;
-        for mapping in Maps::read().iter().filter(|mapping| mapping.is_code) {
-            let mut take_below =
-                |end| addresses.split_off(..addresses.partition_point(|&address| address < end));
-            let unmapped = take_below(mapping.addresses.start)?;
-            unmapped.iter().try_for_each(|&address| self.location(address, 0, unknown))?;
-            if let inside @ [_, ..] = take_below(mapping.addresses.end)? {
-                self.code_in(&mapping, inside)?;
-            }
-        }
-        addresses.iter().try_for_each(|&address| self.location(address, 0, unknown))
-    }
-
-    fn code_in(&mut self, mapping: &Mapping, addresses: &[usize]) -> Option<()> {
-        let mapping_id = self.mapping(mapping)?;
-        let symbols = Symbols::of(mapping);
-        let mut function = (&[][..], 0);
-        let nameless = self.function(&[b"[", mapping.file_name(), b"]"])?;
-        for (&address, &name) in addresses.iter().zip(&*symbols.names(mapping, addresses)?) {
-            if name != function.0 && !name.is_empty() {
-                function = (name, self.function(&[name])?);
-            }
-            self.location(
-                address,
-                mapping_id,
-                if name.is_empty() { nameless } else { function.1 },
-            )?;
+    /// Adds a mapping, and each address in it with its lines: inlined functions, then their caller.
+    pub fn code<'a>(
+        &mut self,
+        mapping: &Mapping,
+        build_id: &[u8],
+        places: impl Iterator<Item = (usize, impl IntoIterator<Item = Line<'a>>)>,
+    ) -> Option<()> {
+        let mapping_id = self.mapping(mapping, build_id)?;
+        let nameless = self.function(&[b"[", mapping.file_name(), b"]"], b"")?;
+        let mut last = (Line::default(), nameless);
+        for (at, lines) in places {
+            self.location(at, mapping_id, |encoder, location| {
+                lines.into_iter().try_for_each(|line| {
+                    if line.function.is_empty() {
+                        return Self::line(location, nameless, 0);
+                    }
+                    if (line.function, line.file) != (last.0.function, last.0.file) {
+                        last = (line, encoder.function(&[line.function], line.file)?);
+                    }
+                    Self::line(location, last.1, line.number)
+                })
+            })?;
         }
         Some(())
     }
 
     /// Returns the id, which is the index of the path.
-    fn mapping(&mut self, mapping: &Mapping) -> Option<usize> {
-        let (id, start, limit, file_offset, filename, has_functions) = (1, 2, 3, 4, 5, 7);
+    fn mapping(&mut self, mapping: &Mapping, build: &[u8]) -> Option<usize> {
+        let (id, start, limit, file_offset, filename, build_id, has_functions) =
+            (1, 2, 3, 4, 5, 6, 7);
+        let mut hex = B::empty();
+        for digit in build.iter().flat_map(|byte| [byte >> 4, byte & 15]) {
+            hex.append(&[b"0123456789abcdef"[usize::from(digit)]])?;
+        }
         let path = self.string(&[mapping.path])?;
         let message = Message::of(&[
             (id, path),
@@ -131,6 +147,7 @@ impl Encoder {
             (limit, mapping.addresses.end),
             (file_offset, mapping.file_offset),
             (filename, path),
+            (build_id, self.string(&[&hex])?),
             (has_functions, 1),
         ])?;
         self.out.nested(MAPPING, &message).map(|()| path)
@@ -138,17 +155,28 @@ impl Encoder {
 
     /// Returns the id, which is the index of the name. pprof demangles a name that is the same as
     /// the system name.
-    fn function(&mut self, pieces: &[&[u8]]) -> Option<usize> {
-        let (id, name, system_name) = (1, 2, 3);
+    fn function(&mut self, pieces: &[&[u8]], file: &[u8]) -> Option<usize> {
+        let (id, name, system_name, filename) = (1, 2, 3, 4);
         let index = self.string(pieces)?;
-        let message = Message::of(&[(id, index), (name, index), (system_name, index)])?;
-        self.out.nested(FUNCTION, &message).map(|()| index)
+        let file = if file.is_empty() { 0 } else { self.string(&[file])? };
+        let fields = [(id, index), (name, index), (system_name, index), (filename, file)];
+        self.out.nested(FUNCTION, &Message::of(&fields)?).map(|()| index)
     }
 
-    fn location(&mut self, at: usize, mapping: usize, function: usize) -> Option<()> {
-        let (id, mapping_id, address, line, function_id) = (1, 2, 3, 4, 1);
+    fn location(
+        &mut self,
+        at: usize,
+        mapping: usize,
+        add_lines: impl FnOnce(&mut Self, &mut Message<B>) -> Option<()>,
+    ) -> Option<()> {
+        let (id, mapping_id, address) = (1, 2, 3);
         let mut location = Message::of(&[(id, at), (mapping_id, mapping), (address, at)])?;
-        location.nested(line, &Message::of(&[(function_id, function)])?)?;
+        add_lines(self, &mut location)?;
         self.out.nested(LOCATION, &location)
+    }
+
+    fn line(location: &mut Message<B>, function: usize, number: usize) -> Option<()> {
+        let (line, function_id, line_number) = (4, 1, 2);
+        location.nested(line, &Message::of(&[(function_id, function), (line_number, number)])?)
     }
 }

@@ -1,16 +1,23 @@
-//! The part of the protocol buffers wire format that a profile needs.
+//! The part of the protocol buffers wire format that a profile needs. The `hakmem` command builds
+//! this file too.
 
-use crate::meta::array::Array;
+use core::ops::Deref;
 
 const VARINT: usize = 0;
 const LENGTH_DELIMITED: usize = 2;
 
-/// An encoded message. Each method appends a field, or gives `None` if there is no memory.
-pub struct Message(Array<u8>);
+/// Bytes that can grow, if there is memory.
+pub trait Buffer: Deref<Target = [u8]> {
+    fn empty() -> Self;
+    fn append(&mut self, bytes: &[u8]) -> Option<()>;
+}
 
-impl Message {
-    pub const fn new() -> Self {
-        Self(Array::new())
+/// An encoded message. Each method appends a field, or gives `None` if there is no memory.
+pub struct Message<B>(pub B);
+
+impl<B: Buffer> Message<B> {
+    pub fn new() -> Self {
+        Self(B::empty())
     }
 
     /// A message of `(field, number)` pairs.
@@ -20,16 +27,12 @@ impl Message {
         Some(message)
     }
 
-    pub fn encoded(&self) -> &[u8] {
-        &self.0
-    }
-
     fn varint(&mut self, mut value: usize) -> Option<()> {
         while value >= 0x80 {
-            self.0.extend(&[value as u8 | 0x80])?;
+            self.0.append(&[value as u8 | 0x80])?;
             value >>= 7;
         }
-        self.0.extend(&[value as u8])
+        self.0.append(&[value as u8])
     }
 
     pub fn number(&mut self, field: usize, value: usize) -> Option<()> {
@@ -41,23 +44,23 @@ impl Message {
     pub fn string(&mut self, field: usize, pieces: &[&[u8]]) -> Option<()> {
         self.varint(field << 3 | LENGTH_DELIMITED)?;
         self.varint(pieces.iter().map(|piece| piece.len()).sum())?;
-        pieces.iter().try_for_each(|piece| self.0.extend(piece))
+        pieces.iter().try_for_each(|piece| self.0.append(piece))
     }
 
     pub fn nested(&mut self, field: usize, message: &Self) -> Option<()> {
-        self.string(field, &[message.encoded()])
+        self.string(field, &[&message.0])
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Message;
+    use super::{super::Bytes, Message};
 
     #[test]
     fn fields_are_a_tag_and_a_varint_or_a_length() {
-        let mut message = Message::of(&[(1, 127), (16, 300)]).unwrap();
+        let mut message = Message::<Bytes>::of(&[(1, 127), (16, 300)]).unwrap();
         message.string(2, &[b"a", b"bc"]).unwrap();
         message.nested(3, &Message::of(&[(1, 128)]).unwrap()).unwrap();
-        assert_eq!(message.encoded(), b"\x08\x7f\x80\x01\xac\x02\x12\x03abc\x1a\x03\x08\x80\x01");
+        assert_eq!(&*message.0, b"\x08\x7f\x80\x01\xac\x02\x12\x03abc\x1a\x03\x08\x80\x01");
     }
 }

@@ -1,7 +1,5 @@
-//! The process's mappings, from /proc. The loader's own list would need its lock.
+//! The lines of /proc/PID/maps. The `hakmem` command builds this file too.
 
-use crate::meta::array::Array;
-use crate::os::text::File;
 use core::ops::Range;
 
 pub struct Mapping<'a> {
@@ -13,6 +11,10 @@ pub struct Mapping<'a> {
 }
 
 impl<'a> Mapping<'a> {
+    pub fn all(text: &'a [u8]) -> impl Iterator<Item = Self> + Clone {
+        text.split(|&byte| byte == b'\n').filter_map(Self::parse)
+    }
+
     /// Reads `START-END PERMISSIONS OFFSET DEVICE INODE PATH`. The path may hold spaces.
     fn parse(line: &'a [u8]) -> Option<Self> {
         let hex = |text| usize::from_str_radix(str::from_utf8(text).ok()?, 16).ok();
@@ -26,30 +28,23 @@ impl<'a> Mapping<'a> {
         })
     }
 
+    pub fn is_file(&self) -> bool {
+        self.path.starts_with(b"/")
+    }
+
+    /// Where in the file `address` is.
+    pub fn offset_of(&self, address: usize) -> usize {
+        address - self.addresses.start + self.file_offset
+    }
+
+    /// Those of the sorted `addresses` that are in the mapping.
+    pub fn among<'b>(&self, addresses: &'b [usize]) -> &'b [usize] {
+        let index = |end| addresses.partition_point(|&address| address < end);
+        &addresses[index(self.addresses.start)..index(self.addresses.end)]
+    }
+
     pub fn file_name(&self) -> &'a [u8] {
         self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
-    }
-}
-
-pub struct Maps(Array<u8>);
-
-impl Maps {
-    /// As many mappings as can be read: none without /proc.
-    pub fn read() -> Self {
-        let mut text = Array::new();
-        // /proc/self shows nothing once the main thread has ended.
-        if let Ok(file) = File::open(c"/proc/thread-self/maps", libc::O_RDONLY) {
-            while let Ok(bytes @ [_, ..]) = file.read(&mut [0; 1024])
-                && text.extend(bytes).is_some()
-            {}
-            file.close();
-        }
-        Self(text)
-    }
-
-    /// In order of address.
-    pub fn iter(&self) -> impl Iterator<Item = Mapping<'_>> {
-        self.0.split(|&byte| byte == b'\n').filter_map(Mapping::parse)
     }
 }
 
