@@ -161,3 +161,48 @@ fn a_profile_or_binary_that_does_not_fit_is_refused() {
     sandbox.shell("strip libx.so").exits(0);
     profiled(&sandbox, "", "").exits(2).complains("was it stripped?");
 }
+
+/// As callgrind writes it, with `object` for the library.
+fn whole_profile(object: &str) -> String {
+    format!(
+        "# callgrind format\ncreator: callgrind-3.19.0\nevents: Ir\nsummary: 111\n\n\
+        ob=/bin/app\nfn=main\n0 1\nob=???\nfn=a_fast\n0 10\n\
+        ob={object}\nfn=0x0000000000000040\n0 50\nfn=c_filler6\n0 50\n\ntotals: 111\n"
+    )
+}
+
+fn report_on(sandbox: &Sandbox, profile: &str) -> Ran {
+    sandbox.write("profile", profile);
+    sandbox.shell("hakmem layout --elf libx.so --profile profile --ran")
+}
+
+#[test]
+fn a_profile_that_has_lost_lines_is_refused() {
+    let sandbox = with_binary();
+    let whole = whole_profile("/lib/libx.so");
+    report_on(&sandbox, &whole).exits(0);
+    for length in (whole.find("ob=").unwrap()..whole.len() - 1).rev().step_by(3) {
+        report_on(&sandbox, &whole[..length]).exits(2).complains("cut short");
+    }
+    report_on(&sandbox, &whole.replace("fn=a_fast\n0 10\n", ""))
+        .exits(2)
+        .complains("add up to 101");
+}
+
+#[test]
+fn a_renamed_binary_is_known_by_its_functions() {
+    let sandbox = with_binary();
+    let expected = report_on(&sandbox, &whole_profile("/lib/libx.so")).prints("c_filler6").stdout;
+    let renamed = whole_profile("/lib/liby.so.1");
+    assert_eq!(report_on(&sandbox, &renamed).complains("/lib/liby.so.1").stdout, expected);
+    let other_build = renamed.replace("0x0000000000000040", "gone");
+    report_on(&sandbox, &other_build).exits(2).complains("which object");
+    let twice = renamed.replace("fn=main", "fn=c_filler8");
+    report_on(&sandbox, &twice).exits(2).complains("/bin/app, /lib/liby.so.1");
+}
+
+#[test]
+fn a_profile_of_a_stripped_copy_is_refused() {
+    let profile = whole_profile("/lib/libx.so").replace("0000000000000040", "0000000000011100");
+    report_on(&with_binary(), &profile).exits(2).complains("stripped");
+}

@@ -1,5 +1,8 @@
 //! The `hakmem` command.
 
+// `println!` and `eprintln!` panic when the reader has left. Use `print` and `complain`.
+#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
+
 mod compare;
 mod layout;
 mod library;
@@ -7,6 +10,7 @@ mod program;
 mod run;
 
 use clap::Parser;
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -35,7 +39,7 @@ fn main() -> ExitCode {
         Subcommand::Layout(options) => layout::main(&options),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("hakmem: {error:#}");
+        complain(format_args!("{error:#}"));
         ExitCode::from(CANNOT_START)
     })
 }
@@ -43,7 +47,14 @@ fn main() -> ExitCode {
 /// Writes to standard output. A reader that has left, as `head` does, is not an error.
 fn print(text: &str) -> io::Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result,
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(io::Error::other(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
     }
+}
+
+/// Writes a line to standard error. If that fails, there is nowhere left to say so.
+fn complain(message: impl Display) {
+    _ = writeln!(io::stderr(), "hakmem: {message}");
 }

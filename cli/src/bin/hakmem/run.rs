@@ -1,6 +1,6 @@
 //! `hakmem run`: become the program, with the library preloaded.
 
-use crate::{library, program};
+use crate::{complain, library, program};
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use std::ffi::OsString;
@@ -47,13 +47,15 @@ pub fn main(options: &Options) -> Result<ExitCode> {
     let name = &options.command[0];
     if let Some(obstacle) = program::resolve(name).ok().and_then(|p| program::preload_obstacle(&p))
     {
-        eprintln!("hakmem: warning: {obstacle}");
+        complain(format_args!("warning: {obstacle}"));
     }
     let error = Command::new(name)
         .args(&options.command[1..])
         .env("LD_PRELOAD", preload)
         .envs(options.profile.iter().map(|profile| ("HAKMEM_PROFILE", profile)))
         .exec();
-    eprintln!("hakmem: cannot run {}: {error}", name.display());
+    // SAFETY: installs no handler. `exec` has set the signal to its default for the program.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    complain(format_args!("cannot run {}: {error}", name.display()));
     Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE }))
 }

@@ -1,7 +1,7 @@
 //! Which functions ran, from a profile in callgrind's format.
 
 use anyhow::{Context, Result, ensure};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 /// The object of code that valgrind cannot place. That includes `.text.hot` and `.text.unlikely`,
 /// because it takes an object's code to be its `.text` section.
@@ -14,17 +14,43 @@ pub struct Activity {
     pub instructions: u64,
 }
 
-/// By object and function name.
-pub type Profile<'a> = HashMap<(&'a str, &'a str), Activity>;
+#[derive(Debug, Default)]
+pub struct Profile<'a> {
+    /// By object, and then by function.
+    pub objects: BTreeMap<&'a str, BTreeMap<&'a str, Activity>>,
+    /// Callgrind always names the objects and ends with totals. The format demands neither.
+    pub is_from_callgrind: bool,
+}
+
+impl<'a> Profile<'a> {
+    fn activity(&mut self, object: &'a str, function: &'a str) -> &mut Activity {
+        self.objects.entry(object).or_default().entry(function).or_default()
+    }
+}
 
 pub fn parse(text: &str) -> Result<Profile<'_>> {
-    let has_events = text.lines().any(|line| line.starts_with("events:"));
-    ensure!(has_events, "it is not a callgrind profile: there is no `events:` line");
+    let header = |start| text.lines().find_map(|line| line.strip_prefix(start));
+    let is_from_callgrind = header("creator:").is_some_and(|name| name.contains("callgrind"));
+    let ends_in_totals = text.trim_end().lines().last().is_some_and(|it| it.starts_with("totals:"));
+    ensure!(ends_in_totals || !is_from_callgrind, "it was cut short: it does not end in `totals:`");
+    let events = header("events:");
+    let events = events.context("it is not a callgrind profile: there is no `events:` line")?;
+    ensure!(events.split_whitespace().next() == Some("Ir"), "its first event is not Ir");
+
     let mut parser = Parser { positions: 1, object: UNKNOWN_OBJECT, ..Parser::default() };
     for (index, line) in text.lines().enumerate() {
         parser.read(line).with_context(|| format!("line {} is malformed", index + 1))?;
+        // A file of several dumps has totals after each.
+        if let Some(totals) = line.strip_prefix("totals:") {
+            let sum = std::mem::take(&mut parser.instructions);
+            ensure!(
+                totals.split_whitespace().next() == Some(&sum.to_string()),
+                "it was cut short or edited: the costs add up to {sum}, but line {} has `{line}`",
+                index + 1
+            );
+        }
     }
-    Ok(parser.profile)
+    Ok(Profile { is_from_callgrind, ..parser.profile })
 }
 
 /// `(ID) NAME` defines an abbreviation, and a later `(ID)` uses it.
@@ -59,6 +85,8 @@ struct Parser<'a> {
     called_function: &'a str,
     /// The cost line after `calls=` is the callee's.
     after_call: bool,
+    /// Of all functions, since the last totals.
+    instructions: u128,
 }
 
 impl<'a> Parser<'a> {
@@ -88,7 +116,7 @@ impl<'a> Parser<'a> {
 
     fn read_call(&mut self, fields: &str) -> Option<()> {
         let object = self.called_object.take().unwrap_or(self.object);
-        let callee = self.profile.entry((object, self.called_function)).or_default();
+        let callee = self.profile.activity(object, self.called_function);
         callee.calls = callee.calls.checked_add(fields.split_whitespace().next()?.parse().ok()?)?;
         self.after_call = true;
         Some(())
@@ -97,8 +125,9 @@ impl<'a> Parser<'a> {
     fn read_cost(&mut self, line: &str) -> Option<()> {
         if !std::mem::take(&mut self.after_call) {
             let cost = line.split_whitespace().nth(self.positions).unwrap_or("0").parse().ok()?;
-            let own = self.profile.entry((self.object, self.function)).or_default();
+            let own = self.profile.activity(self.object, self.function);
             own.instructions = own.instructions.checked_add(cost)?;
+            self.instructions += u128::from(cost);
         }
         Some(())
     }
@@ -115,11 +144,11 @@ mod tests {
             cob=(2) lib.so\ncfn=(2) work\ncalls=4 0x20 7\n+1 * 900\n\
             cfn=(3) local\ncalls=1 0x30 9\n+2 * 70\n+1 +1 2\n\n\
             ob=(2)\nfn=(2)\n0x20 7 600\nfn=(4) work'2\n* * 300\n";
-        let profile = parse(text).unwrap();
+        let profile = parse(text).unwrap().objects;
         let activity = |calls, instructions| Activity { calls, instructions };
-        assert_eq!(profile[&("app", "main")], activity(0, 7));
-        assert_eq!(profile[&("app", "local")], activity(1, 0));
-        assert_eq!(profile[&("lib.so", "work")], activity(4, 900));
+        assert_eq!(profile["app"]["main"], activity(0, 7));
+        assert_eq!(profile["app"]["local"], activity(1, 0));
+        assert_eq!(profile["lib.so"]["work"], activity(4, 900));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The layout report for a real binary.
 
-use super::callgrind::{self, Activity, UNKNOWN_OBJECT};
+use super::callgrind::{self, Activity, Profile, UNKNOWN_OBJECT};
 use super::model::{self, Attribute, Function, Geometry, Placement};
 use super::{read_file, read_text};
 use anyhow::{Context, Result, bail, ensure};
@@ -65,30 +65,80 @@ impl Binary {
     }
 
     fn add_profile(&mut self, text: &str, file: &Path) -> Result<()> {
+        let profile = callgrind::parse(text)?;
+        let ours = self.object_in(&profile, file)?;
         let mut any_ran = false;
-        for ((object, name), activity) in callgrind::parse(text)? {
-            let is_ours = Path::new(object).file_name() == file.file_name();
-            if (is_ours || object == UNKNOWN_OBJECT) && activity != Activity::default() {
-                any_ran |= self.add_activity(name, activity, is_ours)?;
+        for object in ours.into_iter().chain([UNKNOWN_OBJECT]) {
+            for (name, &activity) in profile.objects.get(object).into_iter().flatten() {
+                if activity != Activity::default() {
+                    any_ran |= self.add_activity(name, activity, object != UNKNOWN_OBJECT)?;
+                }
             }
         }
         ensure!(any_ran, "no function of {} ran in it", file.display());
         Ok(())
     }
 
+    /// The profile's object that is this binary: by its path, its name or else its functions.
+    fn object_in<'a>(&self, profile: &Profile<'a>, file: &Path) -> Result<Option<&'a str>> {
+        let objects = || profile.objects.keys().copied().filter(|&it| it != UNKNOWN_OBJECT);
+        let has_our_functions = |object: &&str| {
+            let names = || profile.objects[object].keys().filter(|name| !is_made_up(name));
+            // Our marked functions are not under our name, so they prove nothing.
+            let addresses = names().filter_map(|name| self.addresses(name)).flatten();
+            let mut attributes = addresses.map(|it| self.by_address[it].function.attribute);
+            names().all(|name| self.addresses(name).is_some())
+                && attributes.any(|attribute| attribute == Attribute::Unmarked)
+        };
+        let tries: [Vec<_>; 3] = [
+            objects().filter(|object| Path::new(object) == file).collect(),
+            objects().filter(|it| Path::new(it).file_name() == file.file_name()).collect(),
+            objects().filter(has_our_functions).collect(),
+        ];
+        let shown = file.display();
+        match tries.into_iter().find(|found| !found.is_empty()).unwrap_or_default()[..] {
+            [] if profile.is_from_callgrind => bail!(
+                "cannot tell which object is {shown}: none has its name, or only its functions; \
+                profile this very file"
+            ),
+            [] => Ok(None),
+            [object] => {
+                if Path::new(object).file_name() != file.file_name() {
+                    crate::complain(format_args!("taking the profile's {object} for {shown}"));
+                }
+                Ok(Some(object))
+            }
+            ref several => bail!("{shown} could be any of {}", several.join(", ")),
+        }
+    }
+
+    fn addresses(&self, name: &str) -> Option<&BTreeSet<u64>> {
+        // Callgrind adds a version to some symbols.
+        let symbol = name.split_once('@').map_or(name, |(symbol, _version)| symbol);
+        self.addresses_by_name.get(name).or(self.addresses_by_name.get(symbol))
+    }
+
+    /// Whether `name` is an address inside one of this binary's functions.
+    fn has_a_name_for(&self, name: &str) -> bool {
+        let address = name.strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        address.is_some_and(|address| {
+            let before = self.by_address.range(..=address).next_back();
+            before.is_some_and(|(start, code)| address - start < code.function.size.get())
+        })
+    }
+
     /// Returns whether `name` is one of this binary's functions.
     fn add_activity(&mut self, name: &str, activity: Activity, is_ours: bool) -> Result<bool> {
-        // Callgrind adds a version to some symbols, and makes up names for code without one.
-        let symbol = name.split_once('@').map_or(name, |(symbol, _version)| symbol);
-        let is_made_up = name.starts_with("0x") || name == "(below main)";
-        let addresses = self.addresses_by_name.get(name).or(self.addresses_by_name.get(symbol));
-        let address = match addresses.into_iter().flatten().collect::<Vec<_>>()[..] {
-            [address] => address,
-            [] if is_made_up || !is_ours => return Ok(false),
+        let address = match self.addresses(name).into_iter().flatten().collect::<Vec<_>>()[..] {
+            [&address] => address,
+            [] if is_ours && self.has_a_name_for(name) => {
+                bail!("it has no name for the function at {name}; was a stripped copy profiled?")
+            }
+            [] if is_made_up(name) || !is_ours => return Ok(false),
             [] => bail!("the binary has no {name}; profile this very build, with --demangle=no"),
             _ => bail!("several functions are named {name}; profile with --demangle=no"),
         };
-        let code = self.by_address.get_mut(address).expect("every name has its code");
+        let code = self.by_address.get_mut(&address).expect("every name has its code");
         // Code that is entered by a jump has a cost and no call.
         code.function.runs += u128::from(activity.calls.max(1));
         code.instructions += u128::from(activity.instructions);
@@ -133,6 +183,11 @@ impl Binary {
         }
         table.trim_fmt() + "\n\n"
     }
+}
+
+/// Callgrind makes up names for code that has none.
+fn is_made_up(name: &str) -> bool {
+    name.starts_with("0x") || name == "(below main)"
 }
 
 fn attribute_of(section: &str) -> Attribute {

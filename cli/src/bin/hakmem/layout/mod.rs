@@ -74,7 +74,7 @@ pub fn main(options: &Options) -> Result<ExitCode> {
     for (index, line) in read_text(options.file.as_deref())?.lines().enumerate() {
         if let Err(bad) = program.apply(line) {
             crate::print(&format!("{}\n", bad.report))?;
-            eprintln!("hakmem: line {}: {}", index + 1, bad.cause);
+            crate::complain(format_args!("line {}: {}", index + 1, bad.cause));
             any_bad = true;
         }
     }
