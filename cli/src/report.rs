@@ -10,7 +10,7 @@ pub struct Report {
     pub version: String,
     pub command: Vec<String>,
     pub metric: Metric,
-    /// Counted runs of each arm.
+    /// Counted runs of each arm, as asked for. An interrupted race has fewer.
     pub runs: usize,
     /// In the order given. The first is the baseline.
     pub arms: Vec<ArmReport>,
@@ -18,7 +18,7 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
-/// An arm has either `measured` or `failure`.
+/// An arm has either `measured` or `failure`, or neither if an interruption left it under two runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ArmReport {
     pub name: String,
@@ -55,6 +55,13 @@ pub struct Sample {
     pub counters: BTreeMap<String, u64>,
 }
 
+impl Sample {
+    /// The throughput if the run has one, and otherwise its time.
+    pub fn figure(&self) -> f64 {
+        self.throughput.unwrap_or(self.seconds)
+    }
+}
+
 impl Measured {
     /// `None` for fewer than two samples.
     pub fn of(samples: Vec<Sample>) -> Option<Self> {
@@ -66,7 +73,7 @@ impl Measured {
             Some((name.clone(), counts))
         };
         Some(Self {
-            figure: summary(&|run| Some(run.throughput.unwrap_or(run.seconds)))?,
+            figure: summary(&|run| Some(run.figure()))?,
             seconds: summary(&|run| Some(run.seconds))?,
             peak_rss_kib: summary(&|run| Some(run.peak_rss_kib as f64))?,
             page_faults: summary(&|run| Some(run.page_faults as f64))?,

@@ -106,6 +106,31 @@ fn a_library_that_does_not_serve_malloc_fails_its_arm() {
 }
 
 #[test]
+fn a_program_s_stub_for_malloc_is_not_a_malloc_of_its_own() {
+    let sandbox = Sandbox::new();
+    for binding in ["-Wl,-z,now", "-Wl,-z,lazy"] {
+        sandbox.compile("address.c", &["-fno-pie", "-no-pie", binding], "stub");
+        for program in ["./stub call", "./stub"] {
+            compare(&sandbox, &format!("--arm glibc --arm hakmem -- {program}"), 0);
+            assert_fails(&sandbox, &format!("--arm hakmem -- env -u LD_PRELOAD {program}"), "libc");
+        }
+    }
+}
+
+#[test]
+fn a_throughput_is_read_as_it_is_written_or_refused() {
+    let sandbox = Sandbox::new();
+    let printing = |text| format!("--arm glibc --arm hakmem --throughput -- printf '{text}'");
+    for text in ["Throughput = 1 500 000 ops/s", r"Throughput = 5\rThroughput = 1.5 M"] {
+        assert_eq!(measured(&compare(&sandbox, &printing(text), 0), 1).figure.mean, 1.5e6);
+    }
+    assert_fails(&sandbox, &printing("Throughput = 1e308"), "not between");
+    let units = "sh -c 'echo Throughput = 900 ${LD_PRELOAD:+k}B/s'";
+    let arguments = format!("--arm glibc --arm hakmem --throughput -- {units}");
+    assert_fails(&sandbox, &arguments, "in kB/s, and an earlier run's in B/s");
+}
+
+#[test]
 fn a_run_that_fails_is_reported_and_never_timed() {
     let sandbox = Sandbox::new();
     let late = "sh -c 'echo >> runs; echo oops >&2; test $(wc -l < runs) -lt 5'";
@@ -165,6 +190,7 @@ fn a_bad_request_is_refused_before_anything_runs() {
         ("--arm HAKMEM_SPEED=high", "is not valid"),
         ("--runs 1", "2..=100000"),
         ("--input absent", "absent: No such file"),
+        ("--input .", "is a directory"),
         ("--svg absent/chart.svg", "cannot write absent/chart.svg"),
         ("--json --svg", "a different FILE"),
     ] {

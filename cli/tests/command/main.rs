@@ -4,3 +4,5 @@ mod compare;
 mod layout;
 mod run;
 mod sandbox;
+mod signals;
+mod streams;

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 use temp_dir::TempDir;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/fixtures");
@@ -61,19 +61,29 @@ impl Sandbox {
         output.display().to_string()
     }
 
-    /// Runs a line of shell in the sandbox, with its `hakmem` first on the path.
-    pub fn shell(&self, line: &str) -> Ran {
-        let output = Command::new("/bin/sh")
+    /// A line of shell to run in the sandbox, with its `hakmem` first on the path.
+    pub fn command(&self, line: &str) -> Command {
+        let mut shell = Command::new("/bin/sh");
+        shell
             .args(["-c", line])
             .current_dir(self.0.path())
+            .stdin(Stdio::null())
             .env_clear()
             .env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display()))
-            .env("XDG_CACHE_HOME", self.path("cache"))
-            .output()
-            .unwrap();
+            .env("XDG_CACHE_HOME", self.path("cache"));
+        shell
+    }
+
+    pub fn shell(&self, line: &str) -> Ran {
+        self.command(line).output().unwrap().into()
+    }
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text).into_owned());
-        Ran { output, stdout, stderr }
+        Self { output, stdout, stderr }
     }
 }
 

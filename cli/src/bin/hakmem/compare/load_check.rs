@@ -3,45 +3,73 @@
 //! A preload can fail with the program none the wiser: the loader skips a library that it cannot
 //! use, a program's own `malloc` wins over it, and a script may reset `LD_PRELOAD`.
 
-use anyhow::{Result, bail, ensure};
-use std::collections::{BTreeSet, HashMap};
+use super::arm::Arm;
+use super::scratch;
+use anyhow::Result;
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
 
-/// The variables that make each process log its symbol bindings to a file in `directory`.
-pub fn environment(directory: &Path) -> [(String, String); 2] {
-    let prefix = directory.join("bindings").display().to_string();
-    [("LD_DEBUG".into(), "bindings".into()), ("LD_DEBUG_OUTPUT".into(), prefix)]
-}
+/// A program, and an object that its `malloc` was bound to.
+type Served = (String, String);
 
-/// Fails unless `library`, or glibc for `None`, served every program that left a log.
-pub fn confirm(directory: &Path, library: Option<&str>) -> Result<()> {
-    let mut served = BTreeSet::new();
-    for log in fs::read_dir(directory)? {
-        served.extend(servers(&String::from_utf8_lossy(&fs::read(log?.path())?)));
+type Environment = [(String, String)];
+
+/// Calls `run` with `arm`'s environment and the loader's log turned on. Returns what is wrong,
+/// unless the arm's library served every program that left a log.
+pub fn check<T>(
+    arm: &Arm,
+    mut run: impl FnMut(&Environment) -> Result<T>,
+) -> Result<Option<String>> {
+    let mut environment = arm.environment();
+    let mut served = logged(&environment, &mut run)?;
+    if served.iter().any(|(program, server)| program == server) {
+        // That may be a stub which was never called. Binding at once shows where it leads, but is
+        // not the first try, because it stops a program that has an unresolved symbol.
+        environment.push(("LD_BIND_NOW".into(), "1".into()));
+        served = logged(&environment, &mut run).unwrap_or(served);
     }
-    ensure!(!served.is_empty(), "the dynamic loader bound no program's malloc");
-    for (program, server) in served {
+    if served.is_empty() {
+        return Ok(Some("the dynamic loader bound no program's malloc".into()));
+    }
+    let library = arm.library.as_ref();
+    Ok(served.iter().find_map(|(program, server)| {
         if server == program {
-            bail!("{program} uses a malloc of its own");
+            return Some(format!("{program} uses a malloc of its own"));
         }
         let is_expected = library.map_or(server.ends_with("/libc.so.6"), |path| path == server);
-        ensure!(is_expected, "{program} takes malloc from {server}");
-    }
-    Ok(())
+        (!is_expected).then(|| format!("{program} takes malloc from {server}"))
+    }))
 }
 
-/// Each program in one process's log, with the object that its `malloc` was bound to.
+fn logged<T>(
+    environment: &Environment,
+    run: impl FnOnce(&Environment) -> Result<T>,
+) -> Result<BTreeSet<Served>> {
+    let logs = scratch::directory()?;
+    let prefix = logs.child("bindings").display().to_string();
+    let logging = [("LD_DEBUG".into(), "bindings".into()), ("LD_DEBUG_OUTPUT".into(), prefix)];
+    run(&[environment, &logging].concat())?;
+    let mut served = BTreeSet::new();
+    for log in fs::read_dir(logs.path())? {
+        served.extend(servers(&String::from_utf8_lossy(&fs::read(log?.path())?)));
+    }
+    Ok(served)
+}
+
+/// The bindings of the programs in one process's log.
 ///
 /// Since glibc 2.32 the loader looks `malloc` up in the name of every program, even one that never
-/// calls it. The last binding counts: a program without PIE that takes the function's address is
-/// bound first to its own stub, and to the real function when the stub is called.
-fn servers(log: &str) -> Vec<(String, String)> {
-    let bindings: HashMap<_, _> = log.lines().filter_map(malloc_binding).collect();
+/// calls it. A program without PIE that takes the function's address is then bound to its own
+/// stub. The stub is bound to the real function earlier or later, and that binding counts.
+fn servers(log: &str) -> Vec<Served> {
     let started = log.lines().filter_map(|line| line.split_once("\ttransferring control: "));
-    let served =
-        |(_, program)| Some((String::from(program), String::from(*bindings.get(program)?)));
-    started.filter_map(served).collect()
+    let programs: BTreeSet<_> = started.map(|(_, program)| program).collect();
+    let bindings = log.lines().filter_map(malloc_binding);
+    let bindings: BTreeSet<_> = bindings.filter(|(user, _)| programs.contains(user)).collect();
+    let has_stub = |program| bindings.iter().any(|&(user, to)| user == program && to != program);
+    let real =
+        bindings.iter().filter(|&&(program, server)| program != server || !has_stub(program));
+    real.map(|&(program, server)| (program.into(), server.into())).collect()
 }
 
 /// Reads ``PID: binding file USER [0] to SERVER [0]: normal symbol `malloc' [VERSION]``.
@@ -64,6 +92,9 @@ mod tests {
   7:\tbinding file python3 [0] to /lib/libc.so.6 [0]: normal symbol `malloc_trim'
   7:\tbinding file plugin.so [0] to /lib/libc.so.6 [0]: normal symbol `malloc'
 ";
-        assert_eq!(servers(log), [("python3".into(), "/a.so".into())]);
+        let reversed: Vec<_> = log.lines().rev().collect();
+        for log in [log, &reversed.join("\n")] {
+            assert_eq!(servers(log), [("python3".into(), "/a.so".into())]);
+        }
     }
 }

@@ -2,13 +2,18 @@
 
 mod arm;
 mod counters;
+mod input;
 mod launcher;
 mod load_check;
+mod number;
 mod race;
 mod render;
 mod runner;
+mod scratch;
+mod signals;
 mod throughput;
 mod verdict;
+mod wait;
 
 use crate::library;
 use anyhow::{Context, Result, ensure};
@@ -29,6 +34,7 @@ const MOST_RUNS: u64 = 100_000;
 /// against the first: GO at 1% faster or more, NO-GO at 1% slower or worse, and NEUTRAL in
 /// between or when the 95% interval includes zero. The program's output is discarded, and it
 /// inherits no HAKMEM_* variable and no LD_PRELOAD. The exit status is 1 if an arm failed.
+/// Ctrl-C or another signal ends the program, and the runs so far are reported.
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment, after_help = EXAMPLES)]
 pub struct Options {
@@ -52,7 +58,7 @@ pub struct Options {
     #[arg(long)]
     counters: bool,
 
-    /// Give every run this file as standard input [default: no input]
+    /// Give every run this file as standard input [default: this command's, unless a terminal]
     #[arg(long, value_name = "FILE")]
     input: Option<PathBuf>,
 
@@ -118,20 +124,31 @@ impl Options {
 }
 
 pub fn main(options: &Options) -> Result<ExitCode> {
+    // SAFETY: installs no handler. Were it inherited as ignored, no child could be waited for.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     let arms = arm::resolve(&options.arms, &options.hakmem)?;
-    let runner = Runner::new(options)?;
+    let mut runner = Runner::new(options)?;
     let outputs = options.outputs()?;
-    let results = race::race(&runner, &arms, options)?;
-    let report = verdict::report(options, &arms, results);
+    let race = race::race(&mut runner, &arms, options)?;
+    let interruption = race.interruption;
+    let report = verdict::report(options, &arms, race);
+    let mut status = u8::from(report.arms.iter().any(|arm| arm.failure.is_some()));
+    // One that fails, such as a terminal that has hung up, must not cost the others.
     for (to, render) in outputs {
-        if to == STDOUT {
-            crate::print(&render(&report))?;
-        } else {
-            fs::write(to, render(&report)).with_context(|| cannot_write(to))?;
+        if let Err(error) = write(to, &render(&report)) {
+            crate::complain(format_args!("{error:#}"));
+            status = crate::CANNOT_START;
         }
     }
-    let any_failed = report.arms.iter().any(|arm| arm.failure.is_some());
-    Ok(ExitCode::from(u8::from(any_failed)))
+    Ok(interruption.map_or(status.into(), signals::Signal::raise))
+}
+
+fn write(to: &Path, text: &str) -> Result<()> {
+    if to == STDOUT {
+        Ok(crate::print(text)?)
+    } else {
+        fs::write(to, text).with_context(|| cannot_write(to))
+    }
 }
 
 fn cannot_write(file: &Path) -> String {

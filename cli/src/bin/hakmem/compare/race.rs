@@ -3,35 +3,42 @@
 use super::Options;
 use super::arm::Arm;
 use super::runner::Runner;
-use anyhow::{Result, ensure};
+use super::signals::{Held, Signal};
+use anyhow::Result;
 use hakmem_cli::report::Sample;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 /// An arm's counted runs, or the failure that took it out of the race. The runs before a failure
 /// are dropped: they would be the lucky ones.
 pub type Outcome = Result<Vec<Sample>>;
 
-pub fn race(runner: &Runner, arms: &[Arm], options: &Options) -> Result<Vec<Outcome>> {
-    // Ctrl-C ends the program under test. This process goes on to remove its temporary files.
-    let interrupted = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register(libc::SIGINT, interrupted.clone())?;
+pub struct Race {
+    pub outcomes: Vec<Outcome>,
+    /// The signal that ended it early.
+    pub interruption: Option<Signal>,
+}
+
+pub fn race(runner: &mut Runner, arms: &[Arm], options: &Options) -> Result<Race> {
+    let signals = Held::new()?;
     let progress = progress_bar(options.runs * arms.len());
     let mut outcomes: Vec<Outcome> = arms.iter().map(|_| Ok(Vec::new())).collect();
     for index in schedule(arms.len(), options.runs) {
         if let Ok(samples) = &mut outcomes[index] {
             progress.set_message(arms[index].name.clone());
             let check_load = samples.is_empty() && !options.skip_load_check;
-            match take_turn(runner, &arms[index], check_load) {
+            let turn = take_turn(runner, &arms[index], check_load, &signals);
+            // The signal may have reached the program too, so this turn says nothing of the arm.
+            if let interruption @ Some(_) = signals.take() {
+                return Ok(Race { outcomes, interruption });
+            }
+            match turn {
                 Ok(sample) => samples.push(sample),
                 Err(failure) => outcomes[index] = Err(failure),
             }
         }
-        ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
         progress.inc(1);
     }
-    Ok(outcomes)
+    Ok(Race { outcomes, interruption: signals.take() })
 }
 
 /// Each round starts one arm later than the last, so that no arm always goes first.
@@ -39,13 +46,13 @@ fn schedule(arms: usize, rounds: usize) -> impl Iterator<Item = usize> {
     (0..rounds).flat_map(move |round| (0..arms).map(move |turn| (round + turn) % arms))
 }
 
-fn take_turn(runner: &Runner, arm: &Arm, check_load: bool) -> Result<Sample> {
+fn take_turn(runner: &mut Runner, arm: &Arm, check_load: bool, signals: &Held) -> Result<Sample> {
     if check_load {
-        runner.check_load(arm)?;
+        runner.check_load(arm, signals)?;
     }
     // The uncounted run pays for whatever state of caches and free pages the last arm left.
-    runner.run(arm)?;
-    runner.run(arm)
+    runner.run(arm, signals)?;
+    runner.run(arm, signals)
 }
 
 /// Drawn only on a terminal, and only between turns: a ticking thread would disturb the runs.

@@ -31,7 +31,8 @@ pub fn markdown(report: &Report) -> String {
 pub fn svg(report: &Report) -> String {
     let bar = |arm: &ArmReport| {
         let figure = arm.measured.as_ref().map(|measured| measured.figure);
-        let mut caption = figure.map_or("failed".into(), |it| quantity(it.mean, report.metric));
+        let missing = if arm.failure.is_some() { "failed" } else { "too few runs" };
+        let mut caption = figure.map_or(missing.into(), |it| quantity(it.mean, report.metric));
         if let Some(difference) = &arm.difference {
             caption += &format!(", speed {:+.1}%, {}", difference.percent, verdict(difference));
         }
@@ -47,7 +48,7 @@ pub fn svg(report: &Report) -> String {
         Metric::Seconds => ("wall time", "shorter"),
         Metric::Throughput => ("throughput", "longer"),
     };
-    let runs = report.runs;
+    let runs = run_counts(report);
     Chart {
         title: command_line(report),
         subtitle: format!(
@@ -68,7 +69,22 @@ fn method(report: &Report) -> String {
         Metric::Seconds => "Wall time",
         Metric::Throughput => "The program's own throughput",
     };
-    format!("{figure}, {} runs of each arm. Speed is against the first arm.", report.runs)
+    format!("{figure}, {} runs of each arm. Speed is against the first arm.", run_counts(report))
+}
+
+/// A range, if an interruption left the arms with different counts.
+fn run_counts(report: &Report) -> String {
+    let counts = report
+        .arms
+        .iter()
+        .filter(|arm| arm.failure.is_none())
+        .map(|arm| arm.measured.as_ref().map_or(0, |measured| measured.samples.len()));
+    match (counts.clone().min().unwrap_or(report.runs), counts.max().unwrap_or(report.runs)) {
+        (_, 0) => "under 2".into(),
+        (0, most) => format!("up to {most}"),
+        (least, most) if least == most => most.to_string(),
+        (least, most) => format!("{least} to {most}"),
+    }
 }
 
 /// The main table, and the counters' if there are any.
@@ -166,7 +182,7 @@ fn conclusion(arm: &str, baseline: &str, difference: &Difference) -> String {
     }
 }
 
-fn quantity(value: f64, metric: Metric) -> String {
+pub fn quantity(value: f64, metric: Metric) -> String {
     match metric {
         Metric::Seconds if value < 1.0 => format!("{} ms", four_digits(value * 1e3)),
         Metric::Seconds => format!("{} s", four_digits(value)),

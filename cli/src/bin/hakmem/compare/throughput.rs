@@ -1,23 +1,61 @@
 //! The figure that a benchmark prints about itself.
 
-use anyhow::{Context, Result};
+use super::number;
+use anyhow::{Context, Result, ensure};
+use regex_lite::Regex;
 use std::io::BufRead;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
-/// The `N` of the last `Throughput = N` in `output`.
-pub fn read(output: impl BufRead) -> Result<f64> {
-    let mut last = None;
-    for line in output.split(b'\n') {
-        last = figure(&String::from_utf8_lossy(&line?).to_lowercase()).map(String::from).or(last);
-    }
-    let word = last.context("it printed no `Throughput = N` line")?;
-    let number = word.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
-    number.with_context(|| format!("its throughput '{word}' is not a plain positive number"))
+/// Wider than any real figure, and far from where the statistics would overflow.
+const RANGE: RangeInclusive<f64> = 1e-18..=1e18;
+
+/// How much of the line a complaint shows.
+const QUOTED_CHARACTERS: usize = 40;
+
+#[derive(Default)]
+pub struct Reader {
+    /// The first that a run gave. Figures in different units cannot be compared.
+    unit: Option<String>,
 }
 
-fn figure(line: &str) -> Option<&str> {
-    let mut after_name = line.split("throughput").skip(1);
-    let value = after_name.find_map(|rest| rest.trim_start().strip_prefix('='))?;
-    Some(value.split_whitespace().next()?.trim_end_matches([',', ';']))
+impl Reader {
+    /// The `N` of the last `Throughput = N` in `output`.
+    pub fn read(&mut self, output: impl BufRead) -> Result<f64> {
+        let mut last = None;
+        for line in output.split(b'\n') {
+            last = after_equals(&String::from_utf8_lossy(&line?)).or(last);
+        }
+        let text = last.context("it printed no `Throughput = N` line")?;
+        let subject = format!("its throughput '{text:.QUOTED_CHARACTERS$}'");
+        let (figure, rest) = number::leading(&text).with_context(|| {
+            format!("{subject} is not clearly one positive number; print it as 1500 or 1.5")
+        })?;
+        let (least, most) = RANGE.into_inner();
+        ensure!(RANGE.contains(&figure), "{subject} is not between {least:e} and {most:e}");
+        if let Some(unit) = unit(rest) {
+            let first = self.unit.get_or_insert_with(|| unit.into());
+            ensure!(first == unit, "its throughput is in {unit}, and an earlier run's in {first}");
+        }
+        Ok(figure)
+    }
+}
+
+/// What follows the last `Throughput =` in `line`, as a terminal would show it.
+fn after_equals(line: &str) -> Option<String> {
+    static COLOUR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\x1b\[[0-?]*[@-~]").expect("the pattern is valid"));
+    let starts = line.to_ascii_lowercase();
+    starts.rmatch_indices("throughput").find_map(|(start, name)| {
+        let shown = COLOUR.replace_all(line[start + name.len()..].split('\r').next()?, "");
+        Some(shown.trim_start().strip_prefix('=')?.trim().into())
+    })
+}
+
+/// The word after the figure, if it is a rate or has a prefix: `ops/s`, `kB`, `Mops`.
+fn unit(text: &str) -> Option<&str> {
+    let word = text.trim_start().split(|it: char| !it.is_alphabetic() && it != '/').next()?;
+    (word.contains('/') || word.starts_with(['k', 'K', 'M', 'G', 'T'])).then_some(word)
 }
 
 #[cfg(test)]
@@ -25,20 +63,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_last_figure_counts_however_it_is_spaced() {
+    fn the_last_figure_counts_however_it_is_shown() {
         for output in [
             "Throughput = 1500 ops/s [iter=1 ws=2] time=0.001s\n",
             "throughput test\r\nTHROUGHPUT=1.5e3\r\ndone\r\n",
             "Throughput = 7\n[main] Throughput =    1500, fine",
+            "Throughput = 5\rThroughput = 1500\r100%",
+            "Throughput = 5; Throughput = 1500; throughput is good",
+            "\x1b[1mThroughput\x1b[0m = \x1b[32m1\x1b[0m500\x1b[K",
         ] {
-            assert_eq!(read(output.as_bytes()).unwrap(), 1500.0, "{output}");
+            assert_eq!(Reader::default().read(output.as_bytes()).unwrap(), 1500.0, "{output}");
         }
     }
 
     #[test]
-    fn a_missing_or_ambiguous_figure_is_an_error() {
-        for figure in ["", "0", "-1", "inf", "nan", "1,500", "1.5M"] {
-            assert!(read(format!("Throughput = {figure}").as_bytes()).is_err(), "{figure}");
+    fn a_bad_last_figure_is_an_error() {
+        for figure in ["", "0", "1,500", "1e308", "1e-308", "1e999", "1e17 M"] {
+            let output = format!("Throughput = 5\nThroughput = {figure}");
+            assert!(Reader::default().read(output.as_bytes()).is_err(), "{figure}");
         }
     }
 }

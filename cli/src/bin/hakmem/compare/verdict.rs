@@ -1,20 +1,21 @@
 //! From the outcome of a race to its report.
 
 use super::arm::{self, Arm};
-use super::race::Outcome;
-use super::{Options, counters};
+use super::race::{Outcome, Race};
+use super::{Options, counters, render};
 use hakmem_cli::report::{ArmReport, Measured, Report};
 use hakmem_cli::stats::{Difference, Verdict};
 use std::collections::BTreeMap;
 
-pub fn report(options: &Options, arms: &[Arm], outcomes: Vec<Outcome>) -> Report {
+pub fn report(options: &Options, arms: &[Arm], race: Race) -> Report {
+    let notes = [interruption_notes(options, arms, &race), method_notes(options)].concat();
     let mut report = Report {
         version: env!("CARGO_PKG_VERSION").into(),
         command: options.command.iter().map(|word| word.display().to_string()).collect(),
         metric: options.metric(),
         runs: options.runs,
-        arms: arms.iter().zip(outcomes).map(arm_report).collect(),
-        notes: method_notes(options),
+        arms: arms.iter().zip(race.outcomes).map(arm_report).collect(),
+        notes,
     };
     judge(&mut report, arms);
     if options.counters {
@@ -54,6 +55,23 @@ fn judge(report: &mut Report, arms: &[Arm]) {
         }
         entry.difference = Some(difference);
     }
+}
+
+fn interruption_notes(options: &Options, arms: &[Arm], race: &Race) -> Vec<String> {
+    let Some(signal) = race.interruption else {
+        return Vec::new();
+    };
+    let too_few = |(arm, outcome): (&Arm, &Outcome)| match outcome.as_deref() {
+        Ok([]) => Some(format!("{} has no counted run.", arm.name)),
+        Ok([run]) => {
+            let figure = render::quantity(run.figure(), options.metric());
+            Some(format!("{} has one counted run, of {figure}: too few to judge.", arm.name))
+        }
+        _ => None,
+    };
+    let (number, runs) = (signal.0, options.runs);
+    let first = format!("Interrupted by signal {number}, before each arm had {runs} runs.");
+    [first].into_iter().chain(arms.iter().zip(&race.outcomes).filter_map(too_few)).collect()
 }
 
 fn method_notes(options: &Options) -> Vec<String> {
