@@ -1,6 +1,11 @@
 //! Builds the C part, and sets the link options of libhakmem.so.
 
-use std::env;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::{env, io};
+
+/// The number goes up only when a program linked to an earlier release would break.
+const SONAME: &str = "libhakmem.so.0";
 
 fn main() {
     cc::Build::new().file("src/operators.c").flag("-fexceptions").compile("operators");
@@ -13,11 +18,29 @@ fn main() {
         "-Wl,-z,initfirst",
         // Threads keep our destructor, and the heap outlives `dlclose`.
         "-Wl,-z,nodelete",
-        "-Wl,-soname,libhakmem.so",
+        &format!("-Wl,-soname,{SONAME}"),
         &script,
     ];
     for option in options {
         println!("cargo::rustc-link-arg-cdylib={option}");
     }
     println!("cargo::rerun-if-changed=sections.ld");
+
+    // Every return goes back to its call, so a shadow stack holds, though rustc does not say so.
+    // IBT and BTI do not hold: stable Rust emits no landing pads.
+    if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64") {
+        println!("cargo::rustc-link-arg-cdylib=-Wl,-z,shstk");
+    }
+    link_the_soname();
+}
+
+/// A program that is linked to the library where cargo leaves it looks for the SONAME beside it.
+fn link_the_soname() {
+    let out = env::var_os("OUT_DIR").expect("set by cargo");
+    let build = Path::new(&out).ancestors().find(|directory| directory.ends_with("build"));
+    let link = build.expect("OUT_DIR is in a build directory").with_file_name(SONAME);
+    match symlink("libhakmem.so", &link) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+        made => made.expect("cannot link the SONAME"),
+    }
 }

@@ -38,6 +38,16 @@ done
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+version=$("$built/hakmem" --version | cut -d ' ' -f 2)
+soname=$(objdump --private-headers "$built/libhakmem.so" | awk '$1 == "SONAME" { print $2 }')
+[[ $soname == libhakmem.so.* ]] || die "$built is out of date; run 'cargo build --release'"
+
+# The archive claims what preload/build.rs has the shared library claim. A program keeps a
+# protection only if all its objects claim it, so the anchor is built for every one.
+case $(uname -m) in
+x86_64) archive_claims=(-z shstk) protection=-fcf-protection ;;
+*) archive_claims=() protection=-mbranch-protection=standard ;;
+esac
 
 # Cargo's archive also defines Rust's runtime and parts of libm, which would clash with a program's
 # own. This makes one object of it that defines just the shared library's C exports, so any one
@@ -47,14 +57,28 @@ make_archive() {
   local exports
   nm --dynamic --defined-only --format=just-symbols "$built/libhakmem.so" | grep -v '^_Z' >"$work/exports"
   mapfile -t exports <"$work/exports"
-  ld --relocatable --gc-sections --strip-debug "${exports[@]/#/--undefined=}" \
+  ld --relocatable --gc-sections --strip-debug "${archive_claims[@]}" "${exports[@]/#/--undefined=}" \
     "$built/libhakmem.a" -o "$work/hakmem.o"
   objcopy --keep-global-symbols="$work/exports" --remove-section={.llvmbc,.llvmcmd} "$work/hakmem.o"
   ar rcsD "$work/libhakmem.a" "$work/hakmem.o"
 }
 
-# A C++ program may never name malloc. The linker would then leave the shared library out under
-# --as-needed, and take nothing from the archive.
+make_anchor() {
+  "${CC:-cc}" -c -O2 -fPIC "$protection" -I "$root/include" "$root/scripts/install/anchor.c" \
+    -o "$work/anchor.o"
+}
+
+make_cmake_package() {
+  local file up
+  up=$(realpath -ms --relative-to="/prefix/$libdir" /prefix)
+  for file in hakmem-config{,-version}.cmake; do
+    sed "s|@VERSION@|$version|; s|@SONAME@|$soname|g; s|@PREFIX_FROM_LIBDIR@|$up|" \
+      "$root/scripts/install/$file" >"$work/$file"
+  done
+}
+
+# Before glibc 2.34, the archive needs libdl and libpthread. Stack traces need the index of the
+# frames, which gcc leaves out under -static.
 make_pkg_config() {
   cat >"$work/hakmem.pc" <<END
 prefix=${prefix// /\\ }
@@ -63,9 +87,10 @@ includedir=\${prefix}/include
 
 Name: hakmem
 Description: $(sed -n 's/^description = "\(.*\)"/\1/p' "$root/Cargo.toml")
-Version: $("$built/hakmem" --version | cut -d ' ' -f 2)
+Version: $version
 Cflags: -I\${includedir}
-Libs: -L\${libdir} -Wl,--undefined=hakmem_version,--push-state,--no-as-needed -lhakmem -Wl,--pop-state
+Libs: -L\${libdir} -lhakmem-anchor -lhakmem
+Libs.private: -ldl -lpthread -Wl,--eh-frame-hdr
 END
 }
 
@@ -76,8 +101,15 @@ put() {
 }
 
 make_archive
+make_anchor
+make_cmake_package
 make_pkg_config
-put 644 "$libdir" "$built/libhakmem.so" "$work/libhakmem.a"
+cp "$built/libhakmem.so" "$work/$soname"
+put 644 "$libdir" "$work"/{"$soname",libhakmem.a}
+put 644 "$libdir/hakmem" "$work/anchor.o"
+ln --symbolic --force "$soname" "$destination/$libdir/libhakmem.so"
+ln --symbolic --force hakmem/anchor.o "$destination/$libdir/libhakmem-anchor.a"
+put 644 "$libdir/cmake/hakmem" "$work"/*.cmake
 put 644 "$libdir/pkgconfig" "$work/hakmem.pc"
 put 644 include "$root/include/hakmem.h"
 put 755 bin "$built/hakmem"

@@ -1,4 +1,4 @@
-// Names no function of hakmem or of malloc's family, so that only the link options keep it in.
+// Allocates only with new, in a thread and until it throws.
 #include <iostream>
 #include <new>
 #include <thread>
