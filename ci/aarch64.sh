@@ -1,66 +1,61 @@
 #!/usr/bin/env bash
-# Builds hakmem for aarch64 and runs the contract and shadow-model tests under qemu-user. Also
-# checks that other targets are refused. Installs Debian's cross compilers and qemu-user if they
-# are missing, and with micromamba a Rust that has the targets' standard libraries.
+# Builds hakmem for aarch64 and runs the contract, the shadow model and a fiber under qemu-user.
+# Also checks that other targets are refused. Installs Debian's cross compilers and qemu-user if
+# they are missing, and with micromamba a Rust that has the targets' standard libraries.
 # Usage: ci/aarch64.sh [CHECK...]
 set -euo pipefail
 # shellcheck source=ci/support/checks.sh
 source "$(dirname "$0")/support/checks.sh"
 # shellcheck source=ci/profiler/frames.sh
 source "$root/ci/profiler/frames.sh"
+# shellcheck source=ci/support/toolchain.sh
+source "$root/ci/support/toolchain.sh"
+# shellcheck source=ci/rust_crate/project.sh
+source "$root/ci/rust_crate/project.sh"
 
 target=aarch64-unknown-linux-gnu
 unsupported=(x86_64-apple-darwin x86_64-linux-android x86_64-pc-windows-msvc wasm32-unknown-unknown)
-# The oldest Rust that hakmem supports, so that this tests that claim too.
-rust_version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$root/Cargo.toml")
-toolchain=${XDG_CACHE_HOME:-$HOME/.cache}/hakmem-rust-$rust_version
 
 if ! hash qemu-aarch64 aarch64-linux-gnu-{gcc,g++} 2>/dev/null; then
   apt-get install --yes --quiet qemu-user {gcc,g++}-aarch64-linux-gnu
 fi
-if [[ ! -x $toolchain/bin/cargo ]]; then
-  require micromamba
-  packages=(rust "rust-std-$target" "${unsupported[@]/#/rust-std-}")
-  micromamba create --yes --quiet --prefix "$toolchain" --channel conda-forge \
-    "${packages[@]/%/=$rust_version}"
-fi
+use_oldest_rust "rust-std-$target" "${unsupported[@]/#/rust-std-}"
 
-export RUSTC=$toolchain/bin/rustc RUSTDOC=$toolchain/bin/rustdoc
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}/cross
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CC_aarch64_unknown_linux_gnu=aarch64-linux-gnu-gcc
 export CXX_aarch64_unknown_linux_gnu=aarch64-linux-gnu-g++
 export AR_aarch64_unknown_linux_gnu=aarch64-linux-gnu-ar
 unset TEST_LIBRARY
-
-cargo() {
-  "$toolchain/bin/cargo" "$1" --manifest-path "$root/Cargo.toml" "${@:2}"
-}
-
-# Runs the tests of one module of the black-box suite.
-emulated() {
-  TEST_TARGET=$target TEST_RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu' \
-    cargo test -p hakmem-tests -- "$1::" | tee results
-  expect_line results '^test result: ok\. [1-9]'
-}
+export TEST_TARGET=$target TEST_RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu'
+manifest=--manifest-path=$root/Cargo.toml
 
 check_builds() {
-  cargo build --release -p hakmem-preload --target "$target"
+  cargo build "$manifest" --release -p hakmem-preload --target "$target"
   readelf --file-header "$CARGO_TARGET_DIR/$target/release/libhakmem.so" >header
   expect_line header 'Machine: +AArch64'
-  cargo check -p hakmem-cli --target "$target"
+  cargo check "$manifest" -p hakmem-cli --target "$target"
 }
 
 check_contract() {
-  emulated contract
+  suite contract::
 }
 
 check_shadow_model() {
-  emulated shadow_model
+  suite shadow_model::
+}
+
+check_a_fiber_that_moves_uses_its_new_threads_cache() {
+  make_project "path = '$root'"
+  for profile in release whole; do
+    cargo build --manifest-path project/Cargo.toml --profile "$profile" --target "$target" --bin fiber
+    # shellcheck disable=SC2086 # The runner is several words.
+    timeout 60 $TEST_RUNNER "$CARGO_TARGET_DIR/$target/$profile/fiber"
+  done
 }
 
 check_the_unwinder() {
-  cargo build --release -p hakmem-preload --target "$target"
+  cargo build "$manifest" --release -p hakmem-preload --target "$target"
   for option in -O0 -O2 -mbranch-protection=standard; do
     build_frames aarch64-linux-gnu-gcc "$option"
     qemu-aarch64 -L /usr/aarch64-linux-gnu -E HAKMEM_HEAP_PROFILE=heap -E HAKMEM_HEAP_PROFILE_RATE=1 \
@@ -71,7 +66,7 @@ check_the_unwinder() {
 
 check_other_targets_get_a_clear_error_first() {
   for other in "${unsupported[@]}"; do
-    expect_refusal '^error' cargo check -p hakmem --target "$other"
+    expect_refusal '^error' cargo check "$manifest" -p hakmem --target "$other"
     grep -m 1 '^error' refusal >first
     expect_line first 'hakmem supports only 64-bit Linux with glibc, on x86-64 or aarch64'
   done

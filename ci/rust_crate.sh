@@ -4,39 +4,18 @@
 set -euo pipefail
 # shellcheck source=ci/support/checks.sh
 source "$(dirname "$0")/support/checks.sh"
+# shellcheck source=ci/rust_crate/project.sh
+source "$root/ci/rust_crate/project.sh"
 require git objdump
 
 sources=$root/ci/rust_crate
 export CARGO_TARGET_DIR=$scratch/target
 built=$CARGO_TARGET_DIR
 
-# Builds the program and the plugin in a project that has hakmem from $1. `cc` only links: any
+# Builds the programs and the plugin in a project that has hakmem from $1. `cc` only links: any
 # attempt to compile C fails.
 build_with() {
-  mkdir project
-  cp "$sources"/*.rs project
-  cat >project/Cargo.toml <<END
-[package]
-name = "user"
-edition = "2024"
-
-[lib]
-name = "plugin"
-path = "plugin.rs"
-crate-type = ["cdylib"]
-
-[[bin]]
-name = "user"
-path = "main.rs"
-
-[dependencies]
-hakmem = { $1 }
-
-[profile.whole]
-inherits = "release"
-lto = true
-panic = "abort"
-END
+  make_project "$1"
   for profile in "${@:2}"; do
     (cd project && CC=false CXX=false cargo build --quiet --profile "$profile")
   done
@@ -79,6 +58,12 @@ check_the_fast_paths_are_inlined() {
   done
 }
 
+check_a_fiber_that_moves_uses_its_new_threads_cache() {
+  for profile in release whole; do
+    timeout 60 "$built/$profile/fiber"
+  done
+}
+
 check_malloc_stays_that_of_libc() {
   for profile in debug release; do
     [[ $(malloc_of "$built/$profile/user") == */libc.so.6 ]]
@@ -96,7 +81,7 @@ check_a_plugin_survives_dlclose_with_its_threads_running() {
 
 check_it_works_beside_the_preloaded_library() {
   expect_same "$(malloc_of env LD_PRELOAD="$library" "$built/release/user")" "$library"
-  for profile in MIXED_TINYV3_C7_SAFE FAST DEBUG; do
+  for profile in DEFAULT FAST DEBUG; do
     preloaded HAKMEM_PROFILE=$profile "$built/release/user"
     preloaded HAKMEM_PROFILE=$profile "$host" "$built"/{debug,release}/libplugin.so
   done

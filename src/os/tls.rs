@@ -35,6 +35,9 @@ macro_rules! define_word {
 pub(crate) use {define_word, symbol};
 
 /// The address of this thread's word. No two living threads share it.
+///
+/// It is `readonly`, not `nomem`, so that the compiler reads it again after any call: a fiber may
+/// come back from one on another thread.
 #[inline(always)]
 pub fn address() -> usize {
     let address: usize;
@@ -42,12 +45,12 @@ pub fn address() -> usize {
     unsafe {
         #[cfg(target_arch = "x86_64")]
         asm!("mov {0}, fs:0", concat!("add {0}, [rip + ", symbol!(), "@GOTTPOFF]"),
-            out(reg) address, options(nostack, pure, nomem));
+            out(reg) address, options(nostack, pure, readonly));
         #[cfg(target_arch = "aarch64")]
         asm!(concat!("adrp {0}, :gottprel:", symbol!()),
             concat!("ldr {0}, [{0}, :gottprel_lo12:", symbol!(), "]"),
             "mrs {1}, tpidr_el0", "add {0}, {0}, {1}",
-            out(reg) address, out(reg) _, options(nostack, pure, nomem, preserves_flags));
+            out(reg) address, out(reg) _, options(nostack, pure, readonly, preserves_flags));
     }
     address
 }
@@ -77,4 +80,46 @@ pub fn spare() -> &'static core::cell::Cell<usize> {
 pub fn set(word: usize) {
     // SAFETY: as in `get`.
     unsafe { *(address() as *mut usize) = word };
+}
+
+// musl has no `swapcontext`.
+#[cfg(all(test, target_env = "gnu"))]
+mod tests {
+    use core::mem::zeroed;
+    use std::thread;
+
+    #[test]
+    fn the_address_is_read_again_after_a_fiber_has_moved() {
+        // SAFETY: zero is a valid context.
+        static mut CONTEXTS: [libc::ucontext_t; 2] = unsafe { zeroed() };
+        static mut SEEN: [usize; 2] = [0; 2];
+        const FIBER: usize = 0;
+        const THREAD: usize = 1;
+
+        fn switch(from: usize, to: usize) {
+            // SAFETY: the target has been filled, and one thread at a time runs.
+            unsafe { libc::swapcontext(&raw mut CONTEXTS[from], &raw const CONTEXTS[to]) };
+        }
+        extern "C" fn fiber() {
+            let before = core::hint::black_box(super::address());
+            switch(FIBER, THREAD);
+            // SAFETY: the only other user waits for this thread.
+            unsafe { SEEN = [before, super::address()] };
+            switch(FIBER, THREAD);
+        }
+
+        let mut stack = std::vec![0u8; 1 << 16];
+        // SAFETY: the stack outlives the fiber, which never returns.
+        let [before, after] = unsafe {
+            let context = &raw mut CONTEXTS[FIBER];
+            libc::getcontext(context);
+            (*context).uc_stack.ss_sp = stack.as_mut_ptr().cast();
+            (*context).uc_stack.ss_size = stack.len();
+            libc::makecontext(context, fiber, 0);
+            switch(THREAD, FIBER);
+            thread::spawn(|| switch(THREAD, FIBER)).join().unwrap();
+            SEEN
+        };
+        assert_ne!(before, after);
+    }
 }
