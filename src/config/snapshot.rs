@@ -2,6 +2,7 @@
 
 mod quantities;
 mod reader;
+mod spelling;
 mod tunables;
 mod variables;
 

@@ -130,6 +130,53 @@ fn a_similar_name_is_another_variable() {
 }
 
 #[test]
+fn a_misspelt_name_gets_one_line_with_the_likely_one() {
+    for (typed, meant) in [
+        ("HAKMEM_PROFLIE", PROFILE),
+        ("HAKMEM_STAT", STATS),
+        ("HAKMEM_STAST", STATS),
+        ("hakmem_stats", STATS),
+        ("HACKMEM_STATS", STATS),
+        ("HAKMEM_VERBOSE ", VERBOSE),
+        ("HAKMEM_HUGEPAGE", HUGE_PAGES),
+        ("HAKMEM_HEADER_MODE", HEADER_MODE),
+        ("HAKMEM_LIMIT_HARD", HARD_LIMIT),
+        ("HAKMEM_HEAP_PROFILER", "HAKMEM_HEAP_PROFILE"),
+    ] {
+        let outcome = one_pair(&[(typed, "1")]).succeeds();
+        let line = format!("hakmem: {typed} is unknown and ignored; did you mean {meant}?\n");
+        assert_eq!(outcome.stderr, line);
+    }
+}
+
+#[test]
+fn other_programs_variables_get_no_line() {
+    let long = format!("HAKMEM_{}", "STATS_".repeat(1000));
+    let ours = ["", "_", "_HOME", "_LIB", "_LIBRARY", "_VERSION", "_SPEED", "_STATS_FILE"];
+    let names = ours.map(|name| format!("HAKMEM{name}"));
+    let names = names.iter().map(String::as_str).chain(["HADOOP_PROFILE", "HASH", &long]);
+    names.fold(one_pair(&[("HAKMEM_PROFLIE", "")]), |case, name| case.env(name, "1")).passes();
+}
+
+#[test]
+fn the_profile_signal_alone_writes_a_profile_in_the_working_directory() {
+    let directory = tempfile::tempdir().unwrap();
+    let case = Case::new("settings.c", "raise_usr2").env("HAKMEM_HEAP_PROFILE_SIGNAL", "USR2");
+    let outcome = case.directory(directory.path()).succeeds();
+    let path = format!("{}/hakmem.heap", directory.path().canonicalize().unwrap().display());
+    let line = format!("HAKMEM_HEAP_PROFILE is not set, so heap profiles go to {path}.PID");
+    assert_eq!(outcome.messages(), [line]);
+    assert!(std::fs::metadata(format!("{path}.{}", outcome.figure("pid"))).unwrap().len() > 0);
+}
+
+#[test]
+fn the_profile_signal_with_the_profile_off_gets_one_line() {
+    let variables = [("HAKMEM_HEAP_PROFILE_SIGNAL", "USR2"), ("HAKMEM_HEAP_PROFILE", "off")];
+    let line = "HAKMEM_HEAP_PROFILE_SIGNAL is ignored, because HAKMEM_HEAP_PROFILE is off";
+    assert_eq!(one_pair(&variables).succeeds().messages(), [line]);
+}
+
+#[test]
 fn a_bad_value_gets_one_line_and_the_default() {
     for (name, default) in DEFAULTS {
         let outcome = one_pair(&[(name, "1x")]).succeeds();

@@ -2,11 +2,12 @@
 
 use super::quantities::{self, DAY_MS};
 use super::reader::{BOOLEAN, Reader, Words, chosen, is_off, listed, meaning};
-use super::{HeaderMode, PATH_MAX, Profile, Purge, Report, Snapshot};
+use super::{HeaderMode, PATH_MAX, Profile, Purge, Report, Snapshot, spelling};
 use crate::os::process;
 use crate::os::system::{self, System};
 use crate::os::text::{Bytes, number, say};
-use core::cell::LazyCell;
+use core::cell::{LazyCell, RefCell};
+use core::fmt::Write;
 
 const PROFILES: Words<Profile> = &[
     ("DEFAULT", Profile::Default),
@@ -31,6 +32,8 @@ const SIGNALS: Words<i32> = &[
     ("SIGUSR2", libc::SIGUSR2),
 ];
 
+/// Where profiles go if only their signal is set.
+const DEFAULT_PATH: &[u8] = b"hakmem.heap";
 /// Room for the `.PID` and the NUL that follow a profile's path.
 const PATH_SUFFIX: usize = 12;
 
@@ -41,10 +44,15 @@ pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
     path: &'static mut Bytes<PATH_MAX>,
 ) -> Snapshot {
     // Most processes set none of these, and then one pass over the environment is enough.
-    let prefixes = [&b"HAKMEM_"[..], b"MALLOC_", b"GLIBC_T"];
-    let any_is_set = environment().any(|entry| prefixes.iter().any(|it| entry.starts_with(it)));
+    let any_is_set = environment().any(|entry| {
+        spelling::may_be_ours(entry)
+            || entry.starts_with(b"MALLOC_")
+            || entry.starts_with(b"GLIBC_")
+    });
+    let known = RefCell::new(Bytes::<1024>::new());
     let lookup = |name: &str| {
         any_is_set.then_some(())?;
+        write!(known.borrow_mut(), "{name} ").expect("the names should fit");
         let value =
             environment().find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
         value.map(<[u8]>::trim_ascii).filter(|value| !value.is_empty())
@@ -65,7 +73,8 @@ pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
     reader.show_word("system.huge_pages_unasked", BOOLEAN, huge_pages.unasked);
     let cgroup = LazyCell::new(|| system.memory_limit());
     let memory = || cgroup.or_else(system::ram);
-    Snapshot {
+    let dump_signal = reader.signal("HAKMEM_HEAP_PROFILE_SIGNAL");
+    let snapshot = Snapshot {
         hotcold: reader.switch("HAKMEM_FREE_TINY_FAST_HOTCOLD", preset.hotcold),
         c7_ultra: reader.switch("HAKMEM_TINY_C7_ULTRA_ENABLED", preset.c7_ultra),
         larson_fix: reader.switch("HAKMEM_TINY_LARSON_FIX", preset.larson_fix),
@@ -87,11 +96,15 @@ pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
         huge_pages: reader.switch_if(huge_pages.available, "HAKMEM_HUGE_PAGES", preset.huge_pages),
         huge_unasked: huge_pages.unasked,
         cpus,
-        heap_profile: reader.path("HAKMEM_HEAP_PROFILE", path),
+        heap_profile: reader.profile_path("HAKMEM_HEAP_PROFILE", dump_signal != 0, path),
         sample_bytes: reader.bytes("HAKMEM_HEAP_PROFILE_RATE", preset.sample_bytes),
-        dump_signal: reader.signal("HAKMEM_HEAP_PROFILE_SIGNAL"),
+        dump_signal,
         ..preset
+    };
+    if any_is_set {
+        spelling::check(&mut environment(), known.borrow().as_slice());
     }
+    snapshot
 }
 
 impl Reader<'_, '_> {
@@ -165,24 +178,41 @@ impl Reader<'_, '_> {
         value.unwrap_or(0)
     }
 
-    /// Made absolute, since the program may change directory before it exits.
-    fn path(&self, name: &str, path: &'static mut Bytes<PATH_MAX>) -> &'static [u8] {
-        let parse = |text: &[u8]| {
-            if is_off(text) {
-                return Some(());
-            }
-            if !text.starts_with(b"/") {
-                path.push(process::working_directory(&mut [0; PATH_MAX])?).ok()?;
-                path.push(b"/").ok()?;
-            }
-            path.push(text).ok().filter(|()| path.as_slice().len() <= PATH_MAX - PATH_SUFFIX)
-        };
-        let valid = self.parse(name, &"a path of at most 4084 bytes when made absolute", parse);
-        let path: &'static Bytes<PATH_MAX> = path;
-        let value = valid.map_or(&[][..], |()| path.as_slice());
-        self.show(name, &value.escape_ascii());
-        value
+    /// Without a path the signal would have no handler, and would end the process.
+    #[inline(never)]
+    fn profile_path(
+        &self,
+        name: &str,
+        has_signal: bool,
+        path: &'static mut Bytes<PATH_MAX>,
+    ) -> &'static [u8] {
+        let parse = |text: &[u8]| if is_off(text) { Some(()) } else { make_absolute(text, path) };
+        let given = self.parse(name, &"a path of at most 4084 bytes when made absolute", parse);
+        if has_signal && given.is_none() && make_absolute(DEFAULT_PATH, path).is_some() {
+            let shown = path.as_slice().escape_ascii();
+            say(format_args!("{name} is not set, so heap profiles go to {shown}.PID"));
+        } else if has_signal && path.as_slice().is_empty() {
+            say(format_args!("{name}_SIGNAL is ignored, because {name} is off"));
+        }
+        self.show(name, &path.as_slice().escape_ascii());
+        path.as_slice()
     }
+}
+
+/// Fills `path`, or leaves it empty. The program may change directory before it exits.
+#[inline(never)]
+fn make_absolute(text: &[u8], path: &mut Bytes<PATH_MAX>) -> Option<()> {
+    let mut fill = || {
+        if !text.starts_with(b"/") {
+            path.push(process::working_directory(&mut [0; PATH_MAX])?).ok()?;
+            path.push(b"/").ok()?;
+        }
+        path.push(text).ok().filter(|()| path.as_slice().len() <= PATH_MAX - PATH_SUFFIX)
+    };
+    fill().or_else(|| {
+        path.truncate(0);
+        None
+    })
 }
 
 #[cfg(test)]

@@ -20,6 +20,7 @@ pub struct Case {
     preloads: Vec<PathBuf>,
     expected_malloc: PathBuf,
     machine: Option<Machine>,
+    directory: PathBuf,
 }
 
 impl Case {
@@ -41,6 +42,7 @@ impl Case {
             preloads: Vec::new(),
             expected_malloc: build::library().file_name().unwrap().into(),
             machine: None,
+            directory: ".".into(),
         }
     }
 
@@ -64,6 +66,11 @@ impl Case {
         self
     }
 
+    pub fn directory(mut self, directory: &Path) -> Self {
+        self.directory = directory.into();
+        self
+    }
+
     /// Shows the case `machine`'s cgroups and huge-page settings instead of the real ones.
     pub fn on(mut self, machine: &Machine) -> Self {
         self.machine = Some(machine.clone());
@@ -82,6 +89,7 @@ impl Case {
         let preloads = self.preloads.iter().map(|path| path.display()).join(":");
         // `timeout` ends the whole process group, so a hung child of the case goes too.
         let mut command = Command::new("timeout");
+        command.current_dir(&self.directory);
         command.args(["--kill-after=5", TIMEOUT_SECONDS]);
         command.args(self.machine.iter().flat_map(Machine::launcher));
         command.args(["env", "-i"]).args(&self.variables);
