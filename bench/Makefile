@@ -11,8 +11,8 @@ HEADERS := $(wildcard $(SRC)/*/*.h) bench/Makefile
 HARNESS := $(OUT)/harness.o $(OUT)/allocator_check.o
 LINK_C = $(CC) $(FLAGS) $(BIND_NOW) $(filter %.c %.o,$^) -o $@
 
-.PHONY: all mixed workloads library command collections tools
-all: mixed workloads command collections
+.PHONY: all mixed workloads services library command collections tools
+all: mixed workloads services command collections
 
 mixed: $(addprefix $(OUT)/bench_random_mixed_,hakmem system split) tools
 
@@ -43,6 +43,15 @@ $(OUT)/patterns: $(wildcard $(SRC)/patterns/*.c) $(HARNESS)
 
 $(OUT)/containers: $(SRC)/containers.cpp $(HARNESS)
 	$(CXX) $(FLAGS) $(BIND_NOW) $^ -o $@ -ldl
+
+services: $(OUT)/service $(OUT)/shop.py
+
+# Static, so that a preload reaches the server and leaves its clients alone.
+$(OUT)/service: $(wildcard bench/services/*.[ch]) $(OUT)/harness.o
+	$(LINK_C) -static -pthread -lm
+
+$(OUT)/shop.py: bench/services/shop.py
+	cp $< $@
 
 # The empty recipe has make look at the file again after cargo has run.
 target/release/libhakmem.so: library ;
