@@ -110,8 +110,11 @@ pub mod internal {
         take_over_aligned,
     };
     pub use crate::entry::realloc::{reallocate, usable_size};
+    pub use crate::entry::sizes::{owns, resize_in_place, usable_size_for};
     pub use crate::observe::stats::Reading;
     pub use crate::os::c_library::{keeping_errno, set_errno};
+    pub use crate::os::foreign::{Allocator, MIMALLOC, TCMALLOC, jemalloc};
+    pub use crate::os::loaded;
     pub use crate::os::memory::page_size;
     pub use crate::os::text::{File, say};
 }

@@ -1,5 +1,6 @@
 //! The functions that allocate and free. Each is unsafe in the way that its C namesake is.
 
+use crate::bound;
 use allocator::internal::{self as heap, MIN_ALIGN, page_size, set_errno};
 use core::ffi::c_int;
 use core::ptr::null_mut;
@@ -26,14 +27,14 @@ export!(hot fn free | __libc_free | cfree | __libc_cfree(block: *mut u8) {
 export!(
     fn free_sized(block: *mut u8, _size: usize) {
         // SAFETY: the C contract.
-        unsafe { heap::free(block) }
+        unsafe { bound::free(block) }
     }
 );
 
 export!(
     fn free_aligned_sized(block: *mut u8, _align: usize, _size: usize) {
         // SAFETY: the C contract.
-        unsafe { heap::free(block) }
+        unsafe { bound::free(block) }
     }
 );
 

@@ -1,6 +1,7 @@
-//! The C exports of libhakmem.so and libhakmem.a: argument rules and errno, and nothing else.
+//! The C exports of libhakmem.so and libhakmem.a: argument rules, errno, and how they get along
+//! with other definitions of the same names.
 //!
-//! No export calls another. The compiler knows these names, and would fold `malloc` and `memset`
+//! No export calls another by name. The compiler knows these names, and would fold `malloc` and `memset`
 //! into a call of `calloc`; and the program may have replaced any of them.
 
 #![no_std]
@@ -10,7 +11,7 @@ macro_rules! export {
     (hot fn $name:ident $(| $alias:ident)* ($($parameters:tt)*) $(-> $result:ty)? $body:block) => {
         #[unsafe(link_section = concat!(".text.hot.c.", stringify!($name)))]
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($parameters)*) $(-> $result)? $body
+        pub(crate) unsafe extern "C" fn $name($($parameters)*) $(-> $result)? $body
         export!(@aliases [$($alias)*] ($($parameters)*) $(-> $result)? $body);
     };
     (fn $($name:ident)|+ ($($parameters:tt)*) $(-> $result:ty)? $body:block) => {
@@ -19,14 +20,30 @@ macro_rules! export {
     (@aliases [] $($rest:tt)*) => {};
     (@aliases [$name:ident $($alias:ident)*] $($rest:tt)*) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name $($rest)*
+        pub(crate) unsafe extern "C" fn $name $($rest)*
         export!(@aliases [$($alias)*] $($rest)*);
     };
 }
 
 mod allocation;
+mod bound;
 mod inspection;
+mod mallocx;
 mod operators;
+mod redirect;
+
+/// Looks at the libraries that the program starts with, before the loader adds others.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn start() {
+        operators::start();
+        if bound::is_hakmem() {
+            redirect::install();
+        }
+    }
+    start
+};
 
 #[link(name = "c")]
 unsafe extern "C" {}

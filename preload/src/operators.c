@@ -5,7 +5,6 @@
  * to the definition that hakmem's export displaced. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <elf.h>
 #include <malloc.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -24,13 +23,19 @@ struct form {
   bool aligned;
 };
 
+/* `Context` in operators.rs. */
+struct context {
+  _Atomic bool serving;
+  bool (*is_taken)(const char *name);
+  operator_function *(*past_allocators)(void *function, const char *name);
+};
+
 /* In `displaced`: the search has found nothing. */
 #define NO_RUNTIME ((operator_function *)1)
 
 static bool allocates(const struct form *form) { return form->name[2] == 'n'; }
 static bool is_array(const struct form *form) { return form->name[3] == 'a'; }
 static bool is_sized(const struct form *form) { return strstr(form->name, "Pvm"); }
-
 
 /* The forms that the standard defines the others by, as the loader bound them: at index
  * 4 * allocates + 2 * aligned + is_array. */
@@ -45,52 +50,29 @@ static const struct {
   operator_function *bound;
 } bases[] = {EACH_BASE(LIST)};
 
-extern HIDDEN const char __ehdr_start[], _etext[];
-/* std::get_new_handler, which is null unless the program starts with a C++ runtime. */
-extern void _ZSt15get_new_handlerv(void) __attribute__((weak));
+extern HIDDEN const char __ehdr_start[];
 extern void *__libc_memalign(size_t, size_t);
 
-static void *object_at(const void *address) {
-  Dl_info info;
-  return dladdr(address, &info) ? info.dli_fbase : NULL;
-}
-
-/* A program that is not position-independent stands in for a function whose address it takes,
- * with a stub that it lists as undefined. */
-static bool leads_here(const void *function) {
-  Dl_info info;
-  const Elf64_Sym *symbol;
-  return (function >= (void *)__ehdr_start && function < (void *)_etext) ||
-         (dladdr1(function, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
-          symbol->st_shndx == SHN_UNDEF);
-}
-
-HIDDEN bool hakmem_may_serve_operators(void) {
-  if (!leads_here(malloc) || !leads_here(free)) return false;
-  for (size_t i = 0; i < sizeof bases / sizeof *bases; i++)
-    if (!leads_here(bases[i].bound)) return false;
-  /* A library may have replaced the operators too, and counts on being called. */
-  return !_ZSt15get_new_handlerv ||
-         object_at(dlsym(RTLD_NEXT, "_Znwm")) == object_at(_ZSt15get_new_handlerv);
-}
-
-static operator_function *find_displaced(const char *name, const void *caller) {
+static operator_function *find_displaced(const char *name, const void *caller,
+                                         const struct context *context) {
   void *found = dlsym(RTLD_NEXT, name), *library;
   Dl_info info;
   /* A plugin's C++ runtime is visible only through the plugin, which then stays loaded. */
   if (!found && dladdr(caller, &info) && (library = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD)))
     found = dlsym(library, name);
-  return object_at(found) == __ehdr_start ? NULL : found;
+  if (dladdr(found, &info) && info.dli_fbase == __ehdr_start) return NULL;
+  return context->past_allocators(found, name);
 }
 
 /* The linker leaves the C++ runtime out of a program that needs only its operators. This does what
  * the runtime's would, except that nothing can be thrown. */
-static void *without_runtime(size_t first, size_t alignment, const struct form *form) {
+static void *without_runtime(size_t first, size_t alignment, const struct form *form,
+                             const struct context *context) {
   size_t index = 4 * allocates(form) + 2 * form->aligned + is_array(form);
   bool is_base = !strcmp(form->name, bases[index].name);
   /* A nothrow form must survive the failure of ours. */
-  if (!is_base && allocates(form) && leads_here(bases[index].bound) &&
-      leads_here(bases[index & ~1].bound))
+  if (!is_base && allocates(form) && !context->is_taken(bases[index].name) &&
+      !context->is_taken(bases[index & ~1].name))
     return memalign(alignment, first);
   if (!is_base || is_array(form)) return bases[index - is_base].bound(first, alignment, 0);
   if (!allocates(form)) {
@@ -103,15 +85,16 @@ static void *without_runtime(size_t first, size_t alignment, const struct form *
 }
 
 HIDDEN void *hakmem_operator_slow(size_t first, size_t second, size_t third, struct form *form,
-                                  bool serving) {
+                                  const struct context *context) {
   void *block;
-  if (serving && allocates(form) && (block = __libc_memalign(form->aligned ? second : 1, first)))
+  if (context->serving && allocates(form) &&
+      (block = __libc_memalign(form->aligned ? second : 1, first)))
     return block;
   operator_function *displaced = __atomic_load_n(&form->displaced, __ATOMIC_RELAXED);
   if (!displaced) {
-    displaced = find_displaced(form->name, __builtin_return_address(0));
+    displaced = find_displaced(form->name, __builtin_return_address(0), context);
     __atomic_store_n(&form->displaced, displaced ? displaced : NO_RUNTIME, __ATOMIC_RELAXED);
   }
   if (displaced && displaced != NO_RUNTIME) return displaced(first, second, third);
-  return without_runtime(first, !form->aligned ? 1 : is_sized(form) ? third : second, form);
+  return without_runtime(first, !form->aligned ? 1 : is_sized(form) ? third : second, form, context);
 }

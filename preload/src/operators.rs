@@ -3,8 +3,10 @@
 //! Every form is exported, so that a block never passes between ours and another allocator's. All
 //! but the fast path is a jump to `operators.c`, which leaves no Rust frame for an exception.
 
+mod binding;
+
 use allocator::internal as heap;
-use core::ffi::c_char;
+use core::ffi::{CStr, c_char};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// `struct form` in `operators.c`.
@@ -12,32 +14,40 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 struct Form {
     name: *const c_char,
     displaced: usize,
-
     aligned: bool,
 }
 
+/// `struct context` in `operators.c`. Rust can give C a function by name only by exporting it.
+#[repr(C)]
+struct Context {
+    serving: AtomicBool,
+    is_taken: unsafe extern "C" fn(*const c_char) -> bool,
+    past_allocators: unsafe extern "C" fn(usize, *const c_char) -> usize,
+}
+
 unsafe extern "C" {
-    safe fn hakmem_may_serve_operators() -> bool;
     fn hakmem_operator_slow(
         first: usize,
         second: usize,
         third: usize,
         form: *mut Form,
-        serving: bool,
+        context: &Context,
     ) -> *mut u8;
 }
 
-static SERVING: AtomicBool = AtomicBool::new(false);
-
-/// Decided at start, because a later `dlsym` could wipe out a `dlerror` that is yet to be read.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = {
-    extern "C" fn decide() {
-        SERVING.store(hakmem_may_serve_operators(), Relaxed);
-    }
-    decide
+static CONTEXT: Context = Context {
+    serving: AtomicBool::new(false),
+    is_taken: binding::is_taken,
+    past_allocators: binding::past_allocators,
 };
+
+pub fn start() {
+    CONTEXT.serving.store(binding::decide(NAMES.split_inclusive('\0').flat_map(c_string)), Relaxed);
+}
+
+fn c_string(name: &str) -> Option<&CStr> {
+    CStr::from_bytes_with_nul(name.as_bytes()).ok()
+}
 
 /// The slow path of the operator `$name`, with its three argument registers.
 macro_rules! slow {
@@ -47,7 +57,7 @@ macro_rules! slow {
             displaced: 0,
             aligned: $aligned,
         };
-        hakmem_operator_slow($first, $second, $third, &raw mut FORM, SERVING.load(Relaxed))
+        hakmem_operator_slow($first, $second, $third, &raw mut FORM, &CONTEXT)
     }};
 }
 
@@ -58,7 +68,7 @@ macro_rules! new {
         unsafe extern "C" fn $name(size: usize, second: usize, third: usize) -> *mut u8 {
             // SAFETY: the arguments pass on unchanged.
             unsafe {
-                if !$aligned && SERVING.load(Relaxed) && let Some(block) = heap::take_cached(size) {
+                if !$aligned && CONTEXT.serving.load(Relaxed) && let Some(block) = heap::take_cached(size) {
                     return block;
                 }
                 slow!($name(size, second, third), $aligned)
@@ -74,7 +84,7 @@ macro_rules! delete {
         unsafe extern "C" fn $name(block: *mut u8, second: usize, third: usize) {
             // SAFETY: the C++ contract. A size is ignored, because real programs pass wrong ones.
             unsafe {
-                if SERVING.load(Relaxed) {
+                if CONTEXT.serving.load(Relaxed) {
                     return heap::free(block);
                 }
                 slow!($name(block as usize, second, third), $aligned);
@@ -83,10 +93,23 @@ macro_rules! delete {
     )*};
 }
 
-new!(false: ".text.hot.cpp" _Znwm, ".text.hot.cpp" _Znam, _ZnwmRKSt9nothrow_t, _ZnamRKSt9nothrow_t);
-new!(true: _ZnwmSt11align_val_t, _ZnwmSt11align_val_tRKSt9nothrow_t);
-new!(true: _ZnamSt11align_val_t, _ZnamSt11align_val_tRKSt9nothrow_t);
-delete!(false: ".text.hot.cpp" _ZdlPv, ".text.hot.cpp" _ZdlPvm, _ZdlPvRKSt9nothrow_t);
-delete!(false: ".text.hot.cpp" _ZdaPv, _ZdaPvm, _ZdaPvRKSt9nothrow_t);
-delete!(true: _ZdlPvSt11align_val_t, _ZdlPvmSt11align_val_t, _ZdlPvSt11align_val_tRKSt9nothrow_t);
-delete!(true: _ZdaPvSt11align_val_t, _ZdaPvmSt11align_val_t, _ZdaPvSt11align_val_tRKSt9nothrow_t);
+/// Defines the operators, and lists them in `NAMES`, each with a closing NUL.
+macro_rules! operators {
+    ($($kind:ident($aligned:literal): $($($section:literal)? $name:ident),*;)*) => {
+        $($kind!($aligned: $($($section)? $name),*);)*
+        const NAMES: &str = concat!($($(stringify!($name), "\0",)*)*);
+    };
+}
+
+operators! {
+    new(false): ".text.hot.cpp" _Znwm, ".text.hot.cpp" _Znam;
+    new(false): _ZnwmRKSt9nothrow_t, _ZnamRKSt9nothrow_t;
+    new(true): _ZnwmSt11align_val_t, _ZnwmSt11align_val_tRKSt9nothrow_t;
+    new(true): _ZnamSt11align_val_t, _ZnamSt11align_val_tRKSt9nothrow_t;
+    delete(false): ".text.hot.cpp" _ZdlPv, ".text.hot.cpp" _ZdlPvm, _ZdlPvRKSt9nothrow_t;
+    delete(false): ".text.hot.cpp" _ZdaPv, _ZdaPvm, _ZdaPvRKSt9nothrow_t;
+    delete(true): _ZdlPvSt11align_val_t, _ZdlPvmSt11align_val_t;
+    delete(true): _ZdlPvSt11align_val_tRKSt9nothrow_t;
+    delete(true): _ZdaPvSt11align_val_t, _ZdaPvmSt11align_val_t;
+    delete(true): _ZdaPvSt11align_val_tRKSt9nothrow_t;
+}

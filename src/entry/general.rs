@@ -86,6 +86,19 @@ pub extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) 
     core::ptr::null_mut()
 }
 
+/// The bin for a request, unless it needs a large or huge block.
+#[inline(always)]
+pub fn bin_for(snapshot: &Snapshot, size: usize, align: usize) -> Option<Bin> {
+    match size {
+        _ if align > MIN_ALIGN => {
+            Bin::aligned_tiny((size + overhead(snapshot)).saturating_sub(1), align)
+                .or_else(|| Bin::aligned_mid(size, align))
+        }
+        ..=TINY_MAX => Some(tiny_bin(snapshot, size)),
+        _ => (size <= MID_MAX).then(|| Bin::mid(size)),
+    }
+}
+
 #[inline(always)]
 fn attempt(
     size: usize,
@@ -95,15 +108,9 @@ fn attempt(
     snapshot: &Snapshot,
     sampled: bool,
 ) -> Option<usize> {
-    let bin = match size {
-        _ if align > MIN_ALIGN => {
-            Bin::aligned_tiny((size + overhead(snapshot)).saturating_sub(1), align)
-                .or_else(|| Bin::aligned_mid(size, align))
-        }
-        ..=TINY_MAX => Some(tiny_bin(snapshot, size)),
-        _ => (size <= MID_MAX).then(|| Bin::mid(size)),
+    let Some(bin) = bin_for(snapshot, size, align) else {
+        return big::allocate(size, align, purpose);
     };
-    let Some(bin) = bin else { return big::allocate(size, align, purpose) };
     let block = if sampled { slabs::take_one(SAMPLED, bin) } else { cache.take(bin) }?;
     let mut stale = bin.shape().size as usize;
     // SAFETY: the block is a free one of `bin`, and ours.

@@ -9,6 +9,7 @@ pub mod lifecycle;
 pub mod malloc;
 pub mod realloc;
 mod routed;
+pub mod sizes;
 pub mod trim;
 
 /// Tells the compiler to lay the calling branch out after the others.

@@ -1,42 +1,49 @@
 //! Blocks of other allocators. All of this may allocate: call it outside our locks.
 
-use super::glibc::{keeping_errno, object_at};
+mod allocator;
+pub mod jemalloc;
+
+pub use allocator::Allocator;
+
+use super::c_library::{keeping_errno, object_at};
 use super::memory::MIB;
 use super::process;
-use core::ffi::{CStr, c_void};
+use allocator::Functions;
+use core::ffi::c_int;
 use core::mem::transmute;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use once_cell::race::OnceNonZeroUsize;
 
-/// A function of libc itself, whoever else exports that name.
-struct Original(&'static CStr, OnceNonZeroUsize);
+pub static MIMALLOC: Allocator = Allocator::new(
+    &[c"mi_free", c"mi_usable_size", c"mi_is_in_heap_region", c"mi_check_owned"],
+    |[_, _, in_region, ..], address| ask(in_region, address) as u8 != 0,
+);
 
-impl Original {
-    const fn named(name: &'static CStr) -> Self {
-        Self(name, OnceNonZeroUsize::new())
-    }
+pub static TCMALLOC: Allocator = Allocator::new(
+    &[c"tc_free", c"tc_malloc_size", c"MallocExtension_GetOwnership"],
+    |[_, _, ownership, ..], address| ask(ownership, address) as c_int == TCMALLOC_OWNED,
+);
+const TCMALLOC_OWNED: c_int = 1;
 
-    fn address(&self) -> Option<usize> {
-        // SAFETY: both strings end in a NUL, and `dlsym` gets a live handle.
-        let find = || unsafe {
-            let libc = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            let address = if libc.is_null() { libc } else { libc::dlsym(libc, self.0.as_ptr()) };
-            (address as usize).try_into()
-        };
-        self.1.get_or_try_init(find).ok().map(usize::from)
-    }
+/// Libraries that are opened with `RTLD_DEEPBIND` call it. It cannot tell its blocks from others.
+static GLIBC: Allocator = Allocator::new(
+    &[c"free", c"malloc_usable_size", c"mallinfo", c"gnu_get_libc_version"],
+    |_, _| false,
+);
+
+/// Calls a function that takes any address. A short result leaves the word's other bits undefined.
+fn ask(function: usize, address: usize) -> usize {
+    // SAFETY: the callers name such functions.
+    unsafe { transmute::<usize, extern "C" fn(usize) -> usize>(function)(address) }
 }
 
 /// Whether glibc's own malloc has ever been seen to hold memory.
-fn malloc_is_in_use() -> bool {
-    static MALLINFO: Original = Original::named(c"mallinfo");
+fn glibc_is_in_use([_, _, mallinfo, ..]: Functions) -> bool {
     static SEEN: AtomicBool = AtomicBool::new(false);
-    if !SEEN.load(Relaxed)
-        && let Some(address) = MALLINFO.address()
-    {
+    if !SEEN.load(Relaxed) {
         // SAFETY: that is the signature of `mallinfo`.
-        let info = unsafe { transmute::<usize, extern "C" fn() -> libc::mallinfo>(address)() };
-        SEEN.fetch_or(info.arena != 0 || info.hblks != 0, Relaxed);
+        let info = unsafe { transmute::<usize, extern "C" fn() -> [c_int; 10]>(mallinfo)() };
+        let [arena, _, _, mapped_blocks, ..] = info;
+        SEEN.fetch_or(arena != 0 || mapped_blocks != 0, Relaxed);
     }
     SEEN.load(Relaxed)
 }
@@ -46,42 +53,65 @@ fn is_on_main_stack(address: usize) -> bool {
     process::stack_top().wrapping_sub(address) < 8 * MIB
 }
 
-/// A block of glibc's own malloc, which libraries opened with `RTLD_DEEPBIND` call.
+/// The allocator that says that `address` is its own, or else the only one that may have it.
+fn owner(address: usize) -> Option<&'static Allocator> {
+    let claims = |it: &&Allocator| it.claims(address);
+    if let Some(owner) = [&MIMALLOC, &TCMALLOC, &jemalloc::JEMALLOC].into_iter().find(claims) {
+        return Some(owner);
+    }
+    if is_on_main_stack(address) || object_at(address).is_some() {
+        return None;
+    }
+    // One may have been opened since the last search.
+    let mut others = [&MIMALLOC, &TCMALLOC].into_iter().filter(|it| it.load().is_some());
+    if let Some(owner) = others.find(claims) {
+        Some(owner)
+    } else if MIMALLOC
+        .found()
+        .is_some_and(|[.., in_own_heap, _]| ask(in_own_heap, address) as u8 != 0)
+    {
+        // mimalloc's map of regions leaves out high addresses, where its largest blocks lie.
+        Some(&MIMALLOC)
+    } else if GLIBC.load().is_some_and(glibc_is_in_use) {
+        address.is_multiple_of(16).then_some(&GLIBC)
+    } else {
+        jemalloc::has_unseen_block(address).then_some(&jemalloc::JEMALLOC)
+    }
+}
+
+/// A block of glibc's malloc, jemalloc, mimalloc or tcmalloc.
 #[derive(Clone, Copy)]
-pub struct ForeignBlock(usize);
+pub struct ForeignBlock {
+    address: usize,
+    owner: &'static Allocator,
+}
 
 impl ForeignBlock {
-    /// Takes `address` as one of glibc's blocks unless it plainly cannot be one.
+    /// Takes `address` as another allocator's block unless it plainly cannot be one.
     #[cold]
     pub fn recognise(address: usize) -> Option<Self> {
-        let plausible = || {
-            address.is_multiple_of(16)
-                && !is_on_main_stack(address)
-                && malloc_is_in_use()
-                && object_at(address).is_none()
-        };
-        keeping_errno(plausible).then_some(Self(address))
+        let owner = address.is_multiple_of(8).then(|| keeping_errno(|| owner(address)))??;
+        Some(Self { address, owner })
     }
 
-    fn call(self, function: &Original) -> usize {
-        keeping_errno(|| {
-            function.address().map_or(0, |address| {
-                // SAFETY: both callees take one block, and glibc checks it. `free` returns
-                // nothing; on both targets that only leaves the result register meaningless.
-                unsafe {
-                    transmute::<usize, extern "C" fn(*mut c_void) -> usize>(address)(self.0 as _)
-                }
-            })
-        })
+    /// Calls one of the owner's functions on the block. Only jemalloc's take the flag, and it keeps
+    /// the block out of a cache that could outlive the block's arena.
+    fn call(self, choose: fn(Functions) -> usize) -> usize {
+        // SAFETY: both callees take one block. On both targets a spare argument is ignored, and a
+        // missing result only leaves the register meaningless.
+        let call = |functions| unsafe {
+            let function =
+                transmute::<usize, extern "C" fn(usize, c_int) -> usize>(choose(functions));
+            function(self.address, jemalloc::NO_CACHE)
+        };
+        keeping_errno(|| self.owner.found().map_or(0, call))
     }
 
     pub fn usable_size(self) -> usize {
-        static USABLE_SIZE: Original = Original::named(c"malloc_usable_size");
-        self.call(&USABLE_SIZE)
+        self.call(|[_, usable_size, ..]| usable_size)
     }
 
     pub fn free(self) {
-        static FREE: Original = Original::named(c"free");
-        self.call(&FREE);
+        self.call(|[free, ..]| free);
     }
 }

@@ -3,6 +3,7 @@
 pub mod c_library;
 pub mod elf;
 pub mod foreign;
+pub mod loaded;
 pub mod lock;
 pub mod mapped;
 pub mod memory;

@@ -2,7 +2,7 @@
 
 mod bits;
 pub mod heap;
-mod huge;
+pub mod huge;
 mod retention;
 mod runs;
 pub mod segment;

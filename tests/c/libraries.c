@@ -123,3 +123,25 @@ CASE(new_throws_in_a_cpp_plugin_of_a_c_program) {
   FOR_EACH_TIER_SIZE(size) CHECK(!catches(size));
   CHECK(catches((size_t)1 << 58));
 }
+
+static void *open_plugin(int index) { return must(dlopen(text_argument(index), RTLD_LAZY | RTLD_LOCAL)); }
+
+/* Arguments: a plugin with its own operators, and one without, which has a runtime of its own. */
+CASE(a_cpp_plugin_of_a_c_program_keeps_its_own_operators) {
+  void *own = open_plugin(0), *plain = open_plugin(1);
+  volatile int *live = must(dlsym(own, "live_in_library")), before = *live;
+  void *block = FUNCTION(own, void *(*)(void), "make_block")();
+  void *text = FUNCTION(own, void *(*)(void), "make_string")();
+  COMPARE(*live - before, ==, 3);
+  CHECK(!FUNCTION(plain, bool (*)(size_t), "catches_bad_alloc")(100));
+  FUNCTION(own, void (*)(void *), "drop_string")(text);
+  FUNCTION(own, void (*)(void *), "drop_block")(block);
+  COMPARE(*live, ==, before);
+}
+
+/* Arguments: two plugins, each with its own C++ runtime. */
+CASE(each_cpp_runtime_calls_its_own_new_handler) {
+  void *plugins[] = {open_plugin(0), open_plugin(1)};
+  for (int turn = 0; turn < 4; turn++)
+    COMPARE(FUNCTION(plugins[turn % 2], int (*)(void), "handler_calls")(), ==, 3);
+}

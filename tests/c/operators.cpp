@@ -1,4 +1,6 @@
 // What C++'s new and delete promise.
+#include <hakmem.h>
+
 #include <initializer_list>
 #include <new>
 
@@ -66,4 +68,22 @@ CASE(a_library_that_replaces_new_and_delete_gets_every_form) {
   operator delete(plain, 10);
   operator delete[](array);
   COMPARE(live, ==, before);
+}
+
+// Runs with jemalloc, mimalloc or tcmalloc loaded after hakmem.
+CASE(new_and_malloc_share_the_heap) {
+  auto *stats = reinterpret_cast<void (*)(hakmem_stats_t *)>(symbol("hakmem_get_stats"));
+  hakmem_stats_t before, after;
+  stats(&before);
+  void *block = operator new(MIB);
+  stats(&after);
+  COMPARE(after.live - before.live, >=, MIB);
+  free(must(block));
+  FOR_EACH_TIER_SIZE(size) {
+    operator delete(must(malloc(size)), size);
+    for (const char *name : {"mi_malloc", "tc_malloc"})
+      if (void *found = dlsym(RTLD_DEFAULT, name)) operator delete(reinterpret_cast<void *(*)(size_t)>(found)(size));
+    for (const char *name : {"mi_free", "tc_delete"})
+      if (void *found = dlsym(RTLD_DEFAULT, name)) reinterpret_cast<void (*)(void *)>(found)(operator new(size));
+  }
 }

@@ -1,7 +1,7 @@
 //! What the C and C++ entry points promise, under every setting.
 
-use crate::harness::settings::{HEADER_MODE, combinations_with};
-use crate::harness::{Case, build};
+use crate::harness::settings::{HEADER_MODE, PROFILE, combinations_with};
+use crate::harness::{Case, build, variant};
 
 cases!(const C_CASES = "contract.c":
     zero_sizes_give_unique_pointers,
@@ -27,6 +27,15 @@ cases!(const C_CASES = "contract.c":
     mallopt_accepts_common_tuning,
 );
 
+cases!(const MALLOCX_CASES = "mallocx.c":
+    mallocx_aligns_and_zeroes_every_usable_byte,
+    nallocx_gives_the_size_that_mallocx_would,
+    impossible_requests_fail_and_leave_the_block,
+    rallocx_keeps_the_contents_aligns_and_zeroes_what_is_new,
+    xallocx_never_moves_a_block,
+    xallocx_shrinks_a_large_block_and_grows_it_back,
+);
+
 cases!(const CPP_CASES = "operators.cpp":
     failed_new_loops_through_the_handler_then_throws,
     failed_nothrow_new_returns_null,
@@ -38,13 +47,51 @@ cases!("replaced_operators.cpp": replaced_new_and_delete_get_all_the_other_forms
 #[test]
 fn a_library_that_replaces_new_and_delete_gets_every_form() {
     let case = Case::new("operators.cpp", "a_library_that_replaces_new_and_delete_gets_every_form");
-    case.preloads(&[build::library(), &build::shared_object("operators.cpp")]).passes();
+    case.clone().preloads(&[build::library(), &build::shared_object("operators.cpp")]).passes();
+    // One with a runtime inside is still not the runtime.
+    let options = ["-static-libstdc++", "-Wl,--undefined=_ZSt15get_new_handlerv"];
+    case.preloads(&[
+        build::library(),
+        &variant::shared_object("operators.cpp", "operators_with_runtime", &options),
+    ])
+    .passes();
 }
 
 #[test]
 fn new_throws_in_a_cpp_plugin_of_a_c_program() {
     let case = Case::new("libraries.c", "new_throws_in_a_cpp_plugin_of_a_c_program");
     case.arg(build::shared_object("cpp_plugin.cpp").display()).passes();
+}
+
+/// Two plugins of a C program. The second has a C++ runtime of its own.
+fn passes_with_two_plugins(name: &str, first: &str) {
+    let second = variant::shared_object("cpp_plugin.cpp", "with_runtime", &["-static-libstdc++"]);
+    let case = Case::new("libraries.c", name).arg(build::shared_object(first).display());
+    let case = case.arg(second.display());
+    case.on_glibc().passes();
+    case.passes();
+}
+
+#[test]
+fn a_cpp_plugin_of_a_c_program_keeps_its_own_operators() {
+    passes_with_two_plugins(
+        "a_cpp_plugin_of_a_c_program_keeps_its_own_operators",
+        "own_operators.cpp",
+    );
+}
+
+#[test]
+fn each_cpp_runtime_calls_its_own_new_handler() {
+    passes_with_two_plugins("each_cpp_runtime_calls_its_own_new_handler", "cpp_plugin.cpp");
+}
+
+#[test]
+fn the_mallocx_family_holds_in_every_header_mode_and_under_the_guard() {
+    for setting in [(HEADER_MODE, "LIGHT"), (HEADER_MODE, "OFF"), (PROFILE, "DEBUG")] {
+        for name in MALLOCX_CASES {
+            Case::new("mallocx.c", name).envs(&[setting]).passes();
+        }
+    }
 }
 
 fn holds_under_every_combination(header_mode: &'static str) {

@@ -3,6 +3,7 @@
 #[macro_use]
 mod harness;
 
+mod allocators;
 mod contract;
 #[cfg(target_arch = "x86_64")]
 mod fast_paths;

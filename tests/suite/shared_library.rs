@@ -11,6 +11,7 @@ use crate::harness::build;
 const C_FUNCTIONS: &str = "malloc free calloc realloc aligned_alloc memalign posix_memalign valloc \
     pvalloc malloc_usable_size cfree free_sized free_aligned_sized malloc_trim mallinfo mallinfo2 \
     mallopt malloc_stats malloc_info";
+const MALLOCX: &str = "mallocx rallocx xallocx sallocx dallocx sdallocx nallocx";
 const GLIBC_ALIASES: &str = "__libc_malloc __libc_free __libc_calloc __libc_realloc \
     __libc_memalign __libc_valloc __libc_pvalloc __libc_mallinfo __libc_mallopt";
 
@@ -37,6 +38,11 @@ fn exports_the_c_functions_and_their_glibc_aliases() {
 }
 
 #[test]
+fn exports_the_mallocx_family() {
+    assert_exported(MALLOCX.split(' '));
+}
+
+#[test]
 fn exports_every_function_of_the_header() {
     let header = fs::read_to_string(build::repository().join("include/hakmem.h")).unwrap();
     let declared: Vec<_> = (header.split([' ', '*']))
@@ -50,7 +56,8 @@ fn exports_every_function_of_the_header() {
 #[test]
 fn exports_nothing_else() {
     let is_cpp_operator = |name: &str| name.starts_with("_Zn") || name.starts_with("_Zd");
-    let is_c_function = |name: &str| C_FUNCTIONS.split(' ').any(|it| it == name);
+    let is_c_function =
+        |name: &str| C_FUNCTIONS.split(' ').chain(MALLOCX.split(' ')).any(|it| it == name);
     let mut others = exports();
     others.retain(|name| !name.starts_with("hakmem_") && !is_cpp_operator(name));
     others.retain(|name| !is_c_function(name.trim_start_matches("__libc_")));

@@ -4,6 +4,7 @@ pub mod build;
 mod case;
 mod machine;
 pub mod settings;
+pub mod variant;
 
 pub use case::{Case, Outcome};
 pub use machine::Machine;
