@@ -7,18 +7,26 @@
 #define FUNCTION(library, type, name) ((type)must(dlsym(library, name)))
 
 /* More modules than glibc's table of a thread's TLS blocks has spare room for. */
-enum { COPIES = 40, USERS = 3, ROUNDS = 10 };
+enum { COPIES = 40, USERS = 3, ROUNDS = 10, THREAD_LOCAL_SIZE = 3000 };
 static void *copies[COPIES];
 static pthread_barrier_t turn;
 
+static char *thread_local_of(int copy) {
+  return FUNCTION(copies[copy], char *(*)(void), "thread_local_block")();
+}
+
+/* The loader allocates each block at its first use, and grows the thread's table of them, in the
+ * middle of an access to thread-local data. It frees those of closed libraries there too. */
 static void *use_thread_locals(void *seed) {
   uint64_t random = (uintptr_t)seed;
   for (int round = 0; round < ROUNDS; round++) {
-    pthread_barrier_wait(&turn);
     for (int i = 0; i < COPIES; i++) {
+      pthread_barrier_wait(&turn);
       churn(&random);
-      COMPARE(*FUNCTION(copies[i], char *(*)(void), "touch_thread_local")(), ==, 1);
+      CHECK(is_aligned(thread_local_of(i), 64) && holds(thread_local_of(i), THREAD_LOCAL_SIZE, 0));
+      fill(thread_local_of(i), THREAD_LOCAL_SIZE, i + 1);
     }
+    for (int i = 0; i < COPIES; i++) CHECK(holds(thread_local_of(i), THREAD_LOCAL_SIZE, i + 1));
     pthread_barrier_wait(&turn);
   }
   return NULL;
@@ -39,8 +47,10 @@ CASE(libraries_with_tls_come_and_go) {
   pthread_barrier_init(&turn, NULL, USERS + 1);
   for (size_t i = 0; i < USERS; i++) users[i] = start_thread(use_thread_locals, (void *)i);
   for (int round = 0; round < ROUNDS; round++) {
-    for (int i = 0; i < COPIES; i++) copies[i] = must(dlopen(paths[i], RTLD_NOW));
-    pthread_barrier_wait(&turn);
+    for (int i = 0; i < COPIES; i++) {
+      copies[i] = must(dlopen(paths[i], RTLD_NOW));
+      pthread_barrier_wait(&turn);
+    }
     pthread_barrier_wait(&turn);
     for (int i = 0; i < COPIES; i++) COMPARE(dlclose(copies[i]), ==, 0);
   }

@@ -1,10 +1,9 @@
 /* A library with thread-local data, and with whichever malloc the loader binds it to. */
 #include <malloc.h>
-#include <string.h>
 
-static __thread char scratch[3000];
+static __thread _Alignas(64) char scratch[3000];
 
-char *touch_thread_local(void) { return memset(scratch, 1, sizeof scratch); }
+char *thread_local_block(void) { return scratch; }
 
 void *plugin_malloc(size_t size) { return malloc(size); }
 
