@@ -1,17 +1,40 @@
 //! hakmem survives whatever the program around it does.
 
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
 use crate::harness::settings::{HOTCOLD, PROFILE, STATS};
-use crate::harness::{Case, KIB, MIB, build};
+use crate::harness::{Case, KIB, MIB, build, variant};
 
 cases!(const FORKS = "fork.c":
     fork_while_other_threads_allocate,
-    fork_handlers_registered_before_ours_may_allocate,
     fork_handlers_registered_after_ours_may_allocate,
     fork_while_other_threads_use_stdio,
     a_child_may_free_the_blocks_of_a_thread_that_vanished,
 );
 
-cases!(const FIRST_CALLS = "start_up.c":
+/// The case, with `preloads`, so that its early part runs before hakmem's constructor.
+fn before_the_constructor(case: Case, preloads: &[&Path]) -> Case {
+    static FIRST: LazyLock<PathBuf> =
+        LazyLock::new(|| variant::shared_object("first.c", "marked_first", &["-Wl,-z,initfirst"]));
+    case.preloads(&[preloads, &[&FIRST]].concat())
+}
+
+fn first_call(name: &str) -> Case {
+    before_the_constructor(Case::new("start_up.c", name), &[build::library()])
+}
+
+macro_rules! first_calls {
+    ($($name:ident),+ $(,)?) => {
+        const FIRST_CALLS: &[&str] = &[$(stringify!($name)),+];
+        $(#[test]
+        fn $name() {
+            first_call(stringify!($name)).passes();
+        })+
+    };
+}
+
+first_calls!(
     first_call_from_preinit_array,
     first_call_from_the_loader,
     first_call_inside_atexit,
@@ -54,6 +77,14 @@ cases!("scheduling.c":
 );
 
 #[test]
+fn fork_handlers_registered_before_ours_may_allocate() {
+    let case = Case::new("fork.c", "fork_handlers_registered_before_ours_may_allocate");
+    let case = before_the_constructor(case, &[build::library()]);
+    case.passes();
+    case.env(PROFILE, "DEBUG").passes();
+}
+
+#[test]
 fn fork_is_safe_in_the_debug_profile_too() {
     for name in FORKS {
         Case::new("fork.c", name).env(PROFILE, "DEBUG").passes();
@@ -63,7 +94,7 @@ fn fork_is_safe_in_the_debug_profile_too() {
 #[test]
 fn settings_take_effect_however_early_the_first_call_is() {
     for name in FIRST_CALLS {
-        let case = Case::new("start_up.c", name).envs(&[(HOTCOLD, "0"), (STATS, "json")]);
+        let case = first_call(name).envs(&[(HOTCOLD, "0"), (STATS, "json")]);
         let paths = &case.succeeds().json_report()["free_paths"];
         assert_ne!(paths["monolithic"], 0, "{name}: {paths}");
         assert_eq!(paths["direct"], 0, "{name}: {paths}");
@@ -74,9 +105,8 @@ fn settings_take_effect_however_early_the_first_call_is() {
 fn a_second_preload_may_allocate_inside_mmap_open_and_getenv() {
     let (hakmem, wrapper) = (build::library(), &*build::shared_object("wrapper.c"));
     for order in [[hakmem, wrapper], [wrapper, hakmem]] {
-        for name in ["plain_start", "first_call_from_preinit_array"] {
-            Case::new("start_up.c", name).preloads(&order).passes();
-        }
+        Case::new("start_up.c", "plain_start").preloads(&order).passes();
+        before_the_constructor(first_call("first_call_from_preinit_array"), &order).passes();
     }
 }
 

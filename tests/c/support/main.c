@@ -42,6 +42,9 @@ void *symbol(const char *name) {
   return address;
 }
 
+/* From libraries/first.c, where a case has it preloaded to hold hakmem's constructor back. */
+bool first_library_has_started(void) __attribute__((weak));
+
 static bool run_step(bool early) {
   for (const struct step **step = __start_test_steps; step < __stop_test_steps; step++) {
     if ((*step)->early == early && strcmp((*step)->name, arguments[1]) == 0) {
@@ -62,6 +65,7 @@ static void before_constructors(int argc, char **argv, char **environment) {
   arguments = argv;
   /* Many cases abort on purpose. */
   CHECK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
+  CHECK(!first_library_has_started || first_library_has_started());
   run_step(true);
 }
 

@@ -41,7 +41,8 @@ struct step {
   static void function(void)
 
 #define CASE(name) STEP(#name, name, false)
-/* The part of a case that runs from .preinit_array, before any library's constructor. */
+/* The part of a case that runs from .preinit_array, before any library's constructor but that of
+ * the one library that is marked to start first. That is hakmem, unless libraries/first.c is there. */
 #define EARLY(name) STEP(#name, name##_early, true)
 
 __attribute__((noreturn, format(printf, 3, 4))) void fail(const char *file, int line,
