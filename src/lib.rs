@@ -112,7 +112,7 @@ pub mod internal {
     pub use crate::entry::realloc::{reallocate, usable_size};
     pub use crate::entry::sizes::{owns, resize_in_place, usable_size_for};
     pub use crate::observe::stats::Reading;
-    pub use crate::os::c_library::{keeping_errno, set_errno};
+    pub use crate::os::c_library::{keeping_errno, lend_record, set_errno};
     pub use crate::os::foreign::{Allocator, MIMALLOC, TCMALLOC, jemalloc};
     pub use crate::os::loaded;
     pub use crate::os::memory::page_size;

@@ -39,7 +39,8 @@ export!(
 );
 
 export!(hot fn calloc | __libc_calloc(count: usize, size: usize) -> *mut u8 {
-    heap::allocate_zeroed(count.saturating_mul(size), MIN_ALIGN)
+    let size = count.saturating_mul(size);
+    heap::lend_record(size).unwrap_or_else(|| heap::allocate_zeroed(size, MIN_ALIGN))
 });
 
 export!(hot fn realloc | __libc_realloc(block: *mut u8, size: usize) -> *mut u8 {

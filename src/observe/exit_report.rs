@@ -2,17 +2,30 @@
 
 use super::stats::Reading;
 use crate::config::snapshot::{Report, snapshot};
-use crate::os::{lock::Lock, text::File};
+use crate::os::{c_library, lock::Lock, process, text::File};
+use core::{ffi::c_void, ptr::null_mut};
 
 /// A copy of stderr and its identity. Many programs close stderr on their way out.
 static SPARE_STDERR: Lock<Option<(File, (u64, u64))>> = Lock::new(None);
 
 /// For the constructor.
+///
+/// The reader of a pipe or a socket waits for every copy to close, and a daemon closes stderr so
+/// that it stops waiting. So those are copied only when `exit` begins.
 #[cold]
 pub fn prepare() {
-    if snapshot().counts() {
-        *SPARE_STDERR.lock() = File::STDERR.duplicate().ok().zip(File::STDERR.identity().ok());
+    if !snapshot().counts() {
+        return;
     }
+    if !File::STDERR.is_pipe_or_socket() {
+        copy_stderr(null_mut());
+    } else if process::is_main_thread() {
+        c_library::before_exit_handlers(copy_stderr);
+    }
+}
+
+extern "C" fn copy_stderr(_: *mut c_void) {
+    *SPARE_STDERR.lock() = File::STDERR.duplicate().ok().zip(File::STDERR.identity().ok());
 }
 
 /// For the exit handler.

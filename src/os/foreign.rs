@@ -5,7 +5,7 @@ pub mod jemalloc;
 
 pub use allocator::Allocator;
 
-use super::c_library::{keeping_errno, object_at};
+use super::c_library::{is_lent_record, keeping_errno, object_at};
 use super::memory::MIB;
 use super::process;
 use allocator::Functions;
@@ -29,6 +29,9 @@ static GLIBC: Allocator = Allocator::new(
     &[c"free", c"malloc_usable_size", c"mallinfo", c"gnu_get_libc_version"],
     |_, _| false,
 );
+
+/// The owner of the record that hakmem lends to glibc. It has no functions, so `free` does nothing.
+static LENDER: Allocator = Allocator::new(&[], |_, _| false);
 
 /// Calls a function that takes any address. A short result leaves the word's other bits undefined.
 fn ask(function: usize, address: usize) -> usize {
@@ -55,6 +58,9 @@ fn is_on_main_stack(address: usize) -> bool {
 
 /// The allocator that says that `address` is its own, or else the only one that may have it.
 fn owner(address: usize) -> Option<&'static Allocator> {
+    if is_lent_record(address) {
+        return Some(&LENDER);
+    }
     let claims = |it: &&Allocator| it.claims(address);
     if let Some(owner) = [&MIMALLOC, &TCMALLOC, &jemalloc::JEMALLOC].into_iter().find(claims) {
         return Some(owner);

@@ -37,6 +37,11 @@ pub fn id() -> usize {
     unsafe { syscall(libc::SYS_getpid, []) }.unwrap_or(0)
 }
 
+pub fn is_main_thread() -> bool {
+    // SAFETY: takes no arguments.
+    Ok(id()) == unsafe { syscall(libc::SYS_gettid, []) }
+}
+
 /// Writes the working directory to `buffer`, and returns it.
 pub fn working_directory(buffer: &mut [u8]) -> Option<&[u8]> {
     // SAFETY: the kernel writes at most the buffer's length, and counts the closing NUL.

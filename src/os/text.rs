@@ -73,6 +73,11 @@ impl File {
         self.status().map(|status| (status.st_dev, status.st_ino))
     }
 
+    pub fn is_pipe_or_socket(self) -> bool {
+        let kind = self.status().map(|status| status.st_mode & libc::S_IFMT);
+        matches!(kind, Ok(libc::S_IFIFO | libc::S_IFSOCK))
+    }
+
     pub(super) fn status(self) -> Result<libc::stat, c_int> {
         // SAFETY: zero is a valid `stat`, and on both targets libc's layout is the kernel's.
         unsafe {

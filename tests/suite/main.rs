@@ -5,6 +5,7 @@ mod harness;
 
 mod allocators;
 mod contract;
+mod exit_report;
 #[cfg(target_arch = "x86_64")]
 mod fast_paths;
 mod fault_injection;

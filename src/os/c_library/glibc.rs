@@ -1,8 +1,10 @@
 //! glibc, from 2.28 on.
 
-use super::{ForkHandler, keeping_errno, object_at};
+use super::{ExitHandler, ForkHandler, keeping_errno, object_at};
+use crate::os::tls;
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::null_mut;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 // Before 2.34 these are libraries of their own. Since then they are empty, and leave no trace.
 #[link(name = "dl")]
@@ -18,6 +20,11 @@ unsafe extern "C" {
         parent: Option<ForkHandler>,
         child: Option<ForkHandler>,
         library: *mut c_void,
+    ) -> c_int;
+    fn __cxa_thread_atexit_impl(
+        handler: ExitHandler,
+        argument: *mut c_void,
+        in_library: *mut c_void,
     ) -> c_int;
 }
 
@@ -72,4 +79,36 @@ pub unsafe fn register_at_fork(
     // SAFETY: the caller's promise. `pthread_atfork` would name this library, whose destructors
     // would then remove the handlers.
     unsafe { __register_atfork(prepare, parent, child, null_mut()) };
+}
+
+/// Runs `handler` when this thread ends or calls `exit`, which it does before any exit handler.
+pub fn before_exit_handlers(handler: ExitHandler) {
+    BORROWER.store(tls::address(), Relaxed);
+    // SAFETY: this is how C++ destroys a `thread_local`. The last argument is only compared.
+    unsafe { __cxa_thread_atexit_impl(handler, null_mut(), handler as *mut c_void) };
+    BORROWER.store(0, Relaxed);
+}
+
+/// glibc callocs a record of that handler, and frees it after the call. This is lent to it instead,
+/// so that the heap's figures and counts are the program's alone.
+static RECORD: Record = Record([const { AtomicUsize::new(0) }; _]);
+#[repr(align(16))]
+struct Record([AtomicUsize; 8]);
+/// The TLS address of the thread that is about to ask for the record, or 0.
+static BORROWER: AtomicUsize = AtomicUsize::new(0);
+
+/// The zeroed record, if this `calloc` is the one that asks for it.
+#[inline(always)]
+pub fn lend_record(size: usize) -> Option<*mut u8> {
+    #[cold]
+    fn lend(size: usize) -> Option<*mut u8> {
+        (size <= size_of::<Record>()).then_some(())?;
+        BORROWER.compare_exchange(tls::address(), 0, Relaxed, Relaxed).ok()?;
+        Some(RECORD.0.as_ptr().cast_mut().cast())
+    }
+    if BORROWER.load(Relaxed) == 0 { None } else { lend(size) }
+}
+
+pub fn is_lent_record(address: usize) -> bool {
+    address == &raw const RECORD as usize
 }

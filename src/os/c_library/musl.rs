@@ -1,6 +1,6 @@
 //! musl, from 1.2.3 on, which is also the oldest that Rust supports.
 
-use super::ForkHandler;
+use super::{ExitHandler, ForkHandler};
 use core::ffi::c_char;
 
 unsafe extern "C" {
@@ -34,4 +34,15 @@ pub unsafe fn register_at_fork(
 ) {
     // SAFETY: the caller's promise. musl never removes a handler.
     unsafe { libc::pthread_atfork(prepare, parent, child) };
+}
+
+/// Never runs `handler`: musl's `exit` runs nothing before the exit handlers.
+pub fn before_exit_handlers(_handler: ExitHandler) {}
+
+pub fn lend_record(_size: usize) -> Option<*mut u8> {
+    None
+}
+
+pub fn is_lent_record(_address: usize) -> bool {
+    false
 }
