@@ -68,21 +68,17 @@ fn owner(address: usize) -> Option<&'static Allocator> {
     if is_on_main_stack(address) || object_at(address).is_some() {
         return None;
     }
-    // One may have been opened since the last search.
-    let mut others = [&MIMALLOC, &TCMALLOC].into_iter().filter(|it| it.load().is_some());
-    if let Some(owner) = others.find(claims) {
-        Some(owner)
-    } else if MIMALLOC
-        .found()
-        .is_some_and(|[.., in_own_heap, _]| ask(in_own_heap, address) as u8 != 0)
-    {
-        // mimalloc's map of regions leaves out high addresses, where its largest blocks lie.
-        Some(&MIMALLOC)
-    } else if GLIBC.load().is_some_and(glibc_is_in_use) {
-        address.is_multiple_of(16).then_some(&GLIBC)
-    } else {
-        jemalloc::has_unseen_block(address).then_some(&jemalloc::JEMALLOC)
+    // mimalloc's map of regions leaves out high addresses, where its largest blocks lie.
+    if MIMALLOC.found().is_some_and(|[.., in_own_heap, _]| ask(in_own_heap, address) as u8 != 0) {
+        return Some(&MIMALLOC);
     }
+    if GLIBC.load().is_some_and(glibc_is_in_use) {
+        return address.is_multiple_of(16).then_some(&GLIBC);
+    }
+    // One may have been opened since start. This comes last so that no valid `free` keeps searching:
+    // a `fork` during a search leaves the child with the loader's list locked.
+    let opened = [&MIMALLOC, &TCMALLOC].into_iter().filter(|it| it.load().is_some()).find(claims);
+    opened.or_else(|| jemalloc::has_unseen_block(address).then_some(&jemalloc::JEMALLOC))
 }
 
 /// A block of glibc's malloc, jemalloc, mimalloc or tcmalloc.

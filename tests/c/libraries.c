@@ -155,3 +155,20 @@ CASE(each_cpp_runtime_calls_its_own_new_handler) {
   for (int turn = 0; turn < 4; turn++)
     COMPARE(FUNCTION(plugins[turn % 2], int (*)(void), "handler_calls")(), ==, 3);
 }
+
+static void *(*malloc_of_glibc)(size_t);
+
+static void free_a_block_of_glibc(void) { free(must(malloc_of_glibc(100))); }
+
+static void *keep_freeing_blocks_of_glibc(void *unused) {
+  for (;;) free_a_block_of_glibc();
+  return unused;
+}
+
+CASE(fork_while_another_thread_frees_blocks_of_glibc) {
+  void *plugin = must(dlopen(text_argument(0), RTLD_NOW | RTLD_DEEPBIND));
+  malloc_of_glibc = FUNCTION(plugin, void *(*)(size_t), "plugin_malloc");
+  free_a_block_of_glibc();
+  start_thread(keep_freeing_blocks_of_glibc, NULL);
+  for (int i = 0; i < 200; i++) run_in_child(free_a_block_of_glibc);
+}

@@ -125,6 +125,11 @@ fn blocks_of_glibc_go_back_to_glibc() {
 }
 
 #[test]
+fn fork_while_another_thread_frees_blocks_of_glibc() {
+    with_plugin("fork_while_another_thread_frees_blocks_of_glibc").passes();
+}
+
+#[test]
 fn stack_and_static_addresses_do_not_go_to_glibc() {
     for place in ["stack", "static"] {
         let case = with_plugin("free_of_a_non_block_while_glibc_has_blocks");
