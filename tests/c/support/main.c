@@ -65,7 +65,9 @@ static void before_constructors(int argc, char **argv, char **environment) {
   arguments = argv;
   /* Many cases abort on purpose. */
   CHECK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
+#if __GLIBC_MINOR__ >= 34 /* Before that, libpthread starts first, to the same effect. */
   CHECK(!first_library_has_started || first_library_has_started());
+#endif
   run_step(true);
 }
 
