@@ -13,8 +13,8 @@ fn main() {
 
     let script = format!("-T{}/sections.ld", env::var("CARGO_MANIFEST_DIR").expect("set by cargo"));
     let options = [
-        // Our constructor runs before every other, so our fork handler is the last to prepare:
-        // no other handler waits for a lock while we hold ours.
+        // Our exit handler is then the last to run, and where the kernel cannot mark the child of a
+        // `fork`, our handler does so before any other allocates there.
         "-Wl,-z,initfirst",
         // Threads keep our destructor, and the heap outlives `dlclose`.
         "-Wl,-z,nodelete",

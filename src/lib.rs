@@ -41,15 +41,33 @@ mod slabs;
 
 mod cache;
 
+mod upkeep;
+
 mod observe;
 
 mod entry;
 
 pub use entry::global::Hakmem;
-pub use entry::trim::trim;
 pub use observe::stats::{BinStats, Stats};
 
 use observe::stats::Reading;
+
+/// Gives every free page back to the kernel, and returns how many bytes that was.
+///
+/// This empties the caches of the calling thread and of sleeping ones. Threads that are running
+/// empty theirs within a thousand allocations.
+///
+/// ```
+/// #[global_allocator]
+/// static ALLOCATOR: hakmem::Hakmem = hakmem::Hakmem;
+///
+/// drop(std::hint::black_box(vec![1u8; 4 << 20]));
+/// assert!(hakmem::trim() >= 4 << 20);
+/// assert_eq!(hakmem::stats().dirty, 0);
+/// ```
+pub fn trim() -> usize {
+    upkeep::ALLOCATOR.trim(cache::Cache::current()).0
+}
 
 /// The heap in bytes, now. It is exact while no other thread allocates or frees.
 ///
@@ -104,13 +122,14 @@ pub fn dump_heap_profile() -> Result<(), i32> {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::config::bins::MIN_ALIGN;
-    pub use crate::entry::free::{free, free_monolithic};
+    pub use crate::entry::arms::{enter_monolithic, enter_unified};
+    pub use crate::entry::free::free;
     pub use crate::entry::malloc::{
-        allocate, allocate_aligned, allocate_unified, allocate_zeroed, take_cached,
-        take_over_aligned,
+        allocate, allocate_aligned, allocate_zeroed, take_cached, take_over_aligned,
     };
     pub use crate::entry::realloc::{reallocate, usable_size};
     pub use crate::entry::sizes::{owns, resize_in_place, usable_size_for};
+    pub use crate::entry::tick::{set_perturb, set_trim_threshold};
     pub use crate::observe::stats::Reading;
     pub use crate::os::c_library::{keeping_errno, lend_record, set_errno};
     pub use crate::os::foreign::{Allocator, MIMALLOC, TCMALLOC, jemalloc};

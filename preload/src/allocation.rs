@@ -7,7 +7,7 @@ use core::ptr::null_mut;
 
 export!(hot fn malloc | __libc_malloc(size: usize) -> *mut u8 {
     if cfg!(feature = "enter-unified") {
-        return heap::allocate_unified(size);
+        return heap::enter_unified(size);
     }
     heap::allocate(size)
 });
@@ -16,7 +16,7 @@ export!(hot fn free | __libc_free | cfree | __libc_cfree(block: *mut u8) {
     // SAFETY: the C contract.
     unsafe {
         if cfg!(feature = "enter-monolithic") && !block.is_null() {
-            heap::free_monolithic(block as usize)
+            heap::enter_monolithic(block)
         } else {
             heap::free(block)
         }

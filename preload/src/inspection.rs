@@ -1,6 +1,6 @@
 //! The functions that look at the heap or tidy it: glibc's, and those of `hakmem.h`.
 
-use allocator::internal::{File, Reading, set_errno};
+use allocator::internal::{File, Reading, set_errno, set_perturb, set_trim_threshold};
 use allocator::{BinStats, Stats};
 use core::ffi::{c_char, c_int};
 use core::fmt::{self, Write};
@@ -23,9 +23,16 @@ export!(
     }
 );
 
-// glibc's parameters tune parts that hakmem does not have. Like glibc with a parameter that it
-// does not know, this reports success.
-export!(fn mallopt | __libc_mallopt(_parameter: c_int, _value: c_int) -> c_int {
+// glibc's other parameters tune parts that hakmem does not have. Like glibc with a parameter that
+// it does not know, this reports success.
+export!(fn mallopt | __libc_mallopt(parameter: c_int, value: c_int) -> c_int {
+    const M_TRIM_THRESHOLD: c_int = -1;
+    const M_PERTURB: c_int = -6;
+    match parameter {
+        M_TRIM_THRESHOLD => set_trim_threshold(usize::try_from(value).unwrap_or(usize::MAX)),
+        M_PERTURB => set_perturb(value as u8),
+        _ => {}
+    }
     1
 });
 
@@ -103,7 +110,7 @@ export!(
 /// As in glibc, blocks with a mapping of their own are counted apart from the arena.
 fn info() -> libc::mallinfo2 {
     let reading = Reading::take();
-    let Stats { live, cached, dirty, resident, peak, .. } = reading.totals;
+    let Stats { live, cached, dirty, resident, .. } = reading.totals;
     let (huge_blocks, huge_bytes) = reading.huge;
     libc::mallinfo2 {
         arena: resident.max(live) - huge_bytes,
@@ -111,7 +118,7 @@ fn info() -> libc::mallinfo2 {
         smblks: reading.bins_in_use().map(|bin| bin.cached).sum(),
         hblks: huge_blocks,
         hblkhd: huge_bytes,
-        usmblks: peak,
+        usmblks: 0,
         fsmblks: cached,
         uordblks: live - huge_bytes,
         fordblks: resident.saturating_sub(live),

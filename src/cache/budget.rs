@@ -1,36 +1,39 @@
 //! The cap on what all thread caches can hold together.
 
-use crate::os::memory::{KIB, MIB};
+use crate::os::address::Size;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Bytes are granted in steps of this size. A thread's first step is not counted, so that it can
-/// cache something however many threads there are.
-const STEP: usize = 64 * KIB;
-const TOTAL: usize = 96 * MIB;
+/// Bytes are granted in steps of this size. A thread always gets its first, so that it can cache
+/// something however many threads there are.
+const STEP: Size = Size::kib(128);
 
-static GRANTED: AtomicUsize = AtomicUsize::new(0);
+#[repr(align(64))]
+pub struct Budget(AtomicUsize);
 
-/// What a cache that can hold `capacity` bytes counts for.
-fn charge(capacity: usize) -> usize {
-    capacity.next_multiple_of(STEP).saturating_sub(STEP)
-}
-
-/// Asks to raise a cache's capacity. No cache gets more than half of what the others have left,
-/// so late threads still get a share.
-pub fn grow(from: usize, to: usize) -> bool {
-    let more = charge(to) - charge(from);
-    let grant =
-        |granted: usize| (granted + more + 2 * charge(to) <= TOTAL).then_some(granted + more);
-    more == 0 || GRANTED.fetch_update(Relaxed, Relaxed, grant).is_ok()
-}
-
-pub fn shrink(from: usize, to: usize) {
-    if charge(from) > charge(to) {
-        GRANTED.fetch_sub(charge(from) - charge(to), Relaxed);
+impl Budget {
+    pub const fn new() -> Self {
+        Self(AtomicUsize::new(0))
     }
-}
 
-/// Starts again with only these capacities, in the child of a `fork`.
-pub fn reset(capacities: impl Iterator<Item = usize>) {
-    GRANTED.store(capacities.map(charge).sum(), Relaxed);
+    pub fn granted(&self) -> Size {
+        Size(self.0.load(Relaxed))
+    }
+
+    /// Changes a cache's `grant` to cover `capacity`. No cache gets more than half of what the
+    /// others have left of `total`, so late threads still get a share.
+    pub fn resize(&self, grant: &mut Size, capacity: Size, total: Size) -> bool {
+        let (old, new) = (*grant, capacity.round_up(STEP));
+        let change = |granted: usize| {
+            let others = Size(granted).beyond(old);
+            (new <= old.max(STEP) || others + new * 3 <= total).then_some((others + new).0)
+        };
+        let is_granted = new == old || self.0.fetch_update(Relaxed, Relaxed, change).is_ok();
+        *grant = if is_granted { new } else { old };
+        is_granted
+    }
+
+    /// In the child of a `fork`, each cache that is left asks again.
+    pub fn reset(&self) {
+        self.0.store(0, Relaxed);
+    }
 }

@@ -1,88 +1,33 @@
-//! What a cache does when a stack is empty or full: move a batch, and adapt the stack's depth.
+//! What an owner does when a stack is empty or full: move a batch, and adapt the stack's depth.
 //!
 //! Stacks start with no depth. One that keeps missing grows to a batch. Only one that misses in
-//! both directions grows further, because only then does depth save work.
+//! both directions grows further, because only then does depth save work. Time takes depth away.
 
-use super::{Cache, budget, registry, stack::depth_of};
+use super::claim::{Owned, Status};
+use super::seal::Column;
+use super::stack::{Keep, depth_of};
 use crate::config::bins::Bin;
-use crate::config::snapshot::{Purge, snapshot};
+use crate::meta::pool::POOLS;
+use crate::os::address::{Address, Size};
 use crate::os::memory::{KIB, MIB};
-use crate::pages::PAGES;
-use crate::slabs;
-use core::cell::Cell;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use crate::pages::{Host, purge::Effort};
+use crate::slabs::block::{Batch, FreeBlock};
+use crate::slabs::slab::Slab;
 
-/// A thread that has freed this much more than it allocated is *shedding*. Its cached blocks could
-/// then each keep a whole slab alive, so it empties its stacks, again after each half as much.
-const SHED_AFTER: u32 = 16 * MIB as u32;
-/// The units that scattered blocks in the stacks of all shedding threads may pin between them.
-const PINNED_UNITS: usize = 512;
-/// After this many refusals by the budget, the bins that are no longer busy make room.
-const MAX_REFUSALS: u8 = 255;
-/// One miss in this many lets the page heap look at the clock.
-const TICK_INTERVAL: u8 = 64;
-/// Depth is earned. Each miss pays for this many more bytes of capacity, shared out among the
-/// threads, so rare sizes and threads that soon sleep hold little: nobody can take their blocks.
-const EARNED_PER_MISS: usize = 16 * KIB;
-const EARNED_AT_START: u32 = 16 * KIB as u32;
-/// Enough for the largest single step.
-const MAX_EARNED: usize = 4 * MIB;
 /// Depth cannot help a stack that overflows this often in a row, and would scramble the order in
 /// which its blocks are reused.
 const LONG_RUN: u32 = 4;
-/// A finished thread's cache keeps its mid blocks only if its capacity is below this.
-const PARKED_BYTES: usize = MIB;
-
-/// Raised to make every thread empty its stacks at its next miss.
-static FLUSH_REQUESTS: AtomicU32 = AtomicU32::new(0);
-
-pub fn request_flush_everywhere() {
-    FLUSH_REQUESTS.fetch_add(1, Relaxed);
-}
+/// After this many, a heap is being dropped. If the blocks are scattered, each that stays cached
+/// can keep a whole slab alive, so the stack falls to `SHALLOW`.
+const DROPPING: u32 = 8;
+const SHALLOW: u32 = 3;
+/// How many of the newest blocks `send_home` sends.
+const HOMING_BATCH: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Miss {
     Empty,
     Full,
-}
-
-pub struct History {
-    /// The bytes that the stacks hold when all are full.
-    capacity: Cell<u32>,
-    /// The units that they pin if every block is in a different slab.
-    pins: Cell<u32>,
-    /// Bytes flushed to slabs, less bytes refilled.
-    surplus: Cell<u32>,
-    flush_requests: Cell<u32>,
-    shedding: Cell<bool>,
-    refusals: Cell<u8>,
-    misses: Cell<u8>,
-    /// Bytes by which the capacity may still grow.
-    earned: Cell<u32>,
-}
-
-impl History {
-    pub const fn new() -> Self {
-        Self {
-            capacity: Cell::new(0),
-            pins: Cell::new(0),
-            surplus: Cell::new(0),
-            flush_requests: Cell::new(0),
-            shedding: Cell::new(false),
-            refusals: Cell::new(0),
-            misses: Cell::new(0),
-            earned: Cell::new(EARNED_AT_START),
-        }
-    }
-
-    pub fn capacity(&self) -> usize {
-        self.capacity.get() as usize
-    }
-
-    fn repay(&self, bytes: usize) {
-        self.surplus.update(|surplus| surplus.saturating_sub(bytes as u32));
-        self.shedding.update(|shedding| shedding && self.surplus.get() > 0);
-    }
 }
 
 /// The order of a stack that holds about `bytes`.
@@ -96,179 +41,131 @@ fn first_order(bin: Bin) -> u32 {
 
 /// Enough blocks to make the shard's lock cheap.
 fn batch_order(bin: Bin) -> u32 {
-    order_for(bin, 32 * KIB, 1, 8).min(max_order(bin))
+    order_for(bin, 32 * KIB, 1, 8)
 }
 
 fn max_order(bin: Bin) -> u32 {
-    match (snapshot().purge, bin.is_tiny()) {
-        (Purge::Eager, _) => order_for(bin, 16 * KIB, 1, 6),
-        (_, true) => order_for(bin, 256 * KIB, 1, 11),
-        (_, false) => order_for(bin, MIB, 4, 7),
-    }
+    if bin.is_tiny() { order_for(bin, 256 * KIB, 1, 11) } else { order_for(bin, MIB, 4, 7) }
 }
 
-impl Cache {
-    /// Refills the empty stack of `bin`, and pops it.
-    #[cold]
-    pub(super) fn underflow(&self, bin: Bin) -> Option<usize> {
-        let stack = self.stack(bin);
-        let turned = self.attached && self.adapt(bin, Miss::Empty);
-        if stack.depth() == 0 {
-            if self.attached {
-                self.history.repay(bin.shape().size as usize);
+impl<H: Host> Owned<'_, H> {
+    /// Refills the stack of `bin` if it is empty, and pops it.
+    pub(super) fn underflow(&mut self, bin: Bin) -> Option<FreeBlock> {
+        let (stack, heap, shard) = (self.stack(bin), &self.0.caches.heap, self.0.books.shard);
+        if stack.0.len() == 0 {
+            // After a turn, half leaves room to go either way.
+            let share = if self.adapt(bin, Miss::Empty) { 2 } else { 1 };
+            match stack.0.depth().div_ceil(share).min(1 << batch_order(bin)) {
+                0 => return heap.take_one(shard, bin),
+                count => stack.refill(count, |out| heap.refill(shard, bin, out)),
             }
-            return slabs::take_one(self.shard(), bin);
         }
-        // After a turn, half leaves room to go either way.
-        let count = stack.depth().div_ceil(if turned { 2 } else { 1 }).min(1 << batch_order(bin));
-        stack.edit(count, |out| slabs::refill(self.shard(), bin, out));
-        self.history.repay(stack.len() * bin.shape().size as usize);
-        stack.pop()
+        // SAFETY: the cache is ours, and has books.
+        unsafe { self.0.cache.pop(bin) }
     }
 
-    /// Makes room in the full stack of `bin`, and pushes `block`.
-    ///
-    /// # Safety
-    /// `block` is a block of `bin` that has just been freed.
-    #[cold]
-    pub(super) unsafe fn overflow(&self, bin: Bin, block: usize) {
-        let stack = self.stack(bin);
-        let unused = stack.depth() == 0;
-        let turned = self.attached && self.adapt(bin, Miss::Full);
-        if stack.vacancy().is_none() {
-            let keep = if turned { stack.depth() / 2 } else { 0 };
+    /// Makes room in the full stack of the block's bin, and pushes it.
+    pub(super) fn overflow(&mut self, block: FreeBlock) {
+        let (bin, stack) = (block.bin(), self.stack(block.bin()));
+        let unused = stack.0.depth() == 0;
+        let turned = self.adapt(bin, Miss::Full);
+        if stack.0.vacancy().is_none() {
+            self.shed(bin, Keep::Newest(if turned { stack.0.depth() / 2 } else { 0 }), true);
+        }
+        // A thread that starts by freeing a block was handed it by another. Reusing it here would
+        // put the two threads in one cache line.
+        if let Err(block) = if unused { Err(block) } else { self.0.cache.push(block) } {
+            self.0.caches.heap.give_one(block);
+        }
+    }
+
+    fn shed(&mut self, bin: Bin, keep: Keep, to_depots: bool) {
+        let (heap, home) = (&self.0.caches.heap, to_depots.then_some(self.0.books.shard));
+        self.stack(bin).shed(keep, |blocks| {
             // SAFETY: a stack holds free blocks of its bin.
-            stack.shed(keep, |blocks| unsafe { self.flush(bin, blocks) });
-        }
-        // SAFETY: the caller's promise.
-        unsafe {
-            // A thread that starts by freeing a block was handed it by another. Reusing it here
-            // would put the two threads in one cache line.
-            match stack.vacancy().filter(|_| !unused) {
-                Some(vacancy) => vacancy.fill(block),
-                None => self.flush(bin, &mut [block]),
-            }
-        }
-        if self.history.surplus.get() >= SHED_AFTER {
-            self.empty();
-            self.history.surplus.set(SHED_AFTER / 2);
-            self.history.shedding.set(true);
-            registry::drop_parked();
-            slabs::drain_depots();
-        }
+            self.0.state.deposits = heap.flush(home, unsafe { Batch::new(bin, blocks) });
+        });
     }
 
-    /// # Safety
-    /// `blocks` are free blocks of `bin`, which the caller gives up.
-    unsafe fn flush(&self, bin: Bin, blocks: &mut [usize]) {
-        let (count, size) = (blocks.len(), bin.shape().size as usize);
-        // SAFETY: the caller's promise.
-        let to_slabs = unsafe { slabs::flush(Some(self.shard()), bin, blocks) };
-        if self.attached {
-            self.history.surplus.update(|surplus| surplus + (to_slabs * size) as u32);
-            // A depot takes blocks only while its shard allocates them again.
-            self.history.repay((count - to_slabs) * size);
-        }
-    }
-
-    /// Returns every block to its slab, and every stack to depth 0.
-    pub fn empty(&self) {
-        self.empty_where(|_| true);
-    }
-
-    fn empty_where(&self, chosen: impl Fn(Bin) -> bool) {
-        Bin::all()
-            .filter(|&bin| chosen(bin) && self.stack(bin).depth() > 0)
-            .for_each(|bin| self.shrink(bin, 0));
-    }
-
-    /// Prepares a finished thread's cache to wait for the next. Returns false if it should not.
-    pub(super) fn make_fit_to_park(&self) -> bool {
-        if self.history.capacity() > PARKED_BYTES {
-            self.empty_where(|bin| !bin.is_tiny());
-        }
-        !self.history.shedding.get()
-    }
-
-    /// Does the chores that come with a miss, and returns whether the bin changed direction.
-    fn adapt(&self, bin: Bin, miss: Miss) -> bool {
-        let history = &self.history;
-        let requests = FLUSH_REQUESTS.load(Relaxed);
-        if history.flush_requests.replace(requests) != requests {
-            self.empty();
-        }
-        let earned = history.earned.get() as usize + EARNED_PER_MISS / registry::threads().max(1);
-        history.earned.set(earned.min(MAX_EARNED) as u32);
-        history.misses.update(|misses| misses.wrapping_add(1));
-        if history.misses.get().is_multiple_of(TICK_INTERVAL) {
-            PAGES.lock().tick();
-        }
+    /// Changes the depth for a miss, and returns whether the bin changed direction.
+    fn adapt(&mut self, bin: Bin, miss: Miss) -> bool {
         let (stack, full) = (self.stack(bin), miss == Miss::Full);
-        let (order, overflows) = (stack.order(), stack.overflows());
-        stack.set_overflows(if full { overflows + 1 } else { 0 });
+        let (order, overflows) = (stack.0.order(), stack.0.overflows());
+        stack.0.set_overflows(if full { overflows + 1 } else { 0 });
         let turned = full == (overflows == 0);
-        let limit = if turned && overflows < LONG_RUN { max_order(bin) } else { batch_order(bin) };
+        let limit = match overflows {
+            ..LONG_RUN if turned => max_order(bin),
+            DROPPING.. if full && !self.0.state.deposits && stack.is_scattered() => {
+                batch_order(bin).min(SHALLOW)
+            }
+            _ => batch_order(bin),
+        };
         if order < limit {
             let step = if order < 4 && bin.is_tiny() { 2 } else { 1 };
-            self.grow(bin, (order + step).clamp(first_order(bin), limit));
+            self.set_order(bin, (order + step).clamp(first_order(bin), limit));
         } else if order > limit && full && overflows >= LONG_RUN {
-            self.shrink(bin, order - 1);
+            self.set_order(bin, order - 1);
         }
         turned
     }
 
-    /// The cache's capacity and pins if the stack of `bin` had this order.
-    fn totals_with(&self, bin: Bin, order: u32) -> (usize, usize) {
-        let (history, shape, old) = (&self.history, bin.shape(), self.stack(bin).depth());
-        let total = |now: u32, each: usize| now as usize + depth_of(order) * each - old * each;
-        (
-            total(history.capacity.get(), shape.size as usize),
-            total(history.pins.get(), shape.units as usize),
-        )
-    }
-
-    fn grow(&self, bin: Bin, order: u32) {
-        let history = &self.history;
-        let (capacity, pins) = self.totals_with(bin, order);
-        let least = if bin.is_tiny() { 3 } else { 0 };
-        let pins_too_much = order > least && pins * registry::threads() > PINNED_UNITS;
-        let Some(earned) = history.earned.get().checked_sub((capacity - history.capacity()) as u32)
-        else {
-            return;
-        };
-        if history.shedding.get() && pins_too_much && self.stack(bin).is_scattered() {
-            return;
+    /// Growth can be refused, by the budget or for want of memory.
+    fn set_order(&mut self, bin: Bin, order: u32) {
+        let (stack, caches) = (self.stack(bin), self.0.caches);
+        self.shed(bin, Keep::Newest(depth_of(order)), false);
+        let (state, pool) =
+            (&mut *self.0.state, &POOLS[caches.heap.pages.arena_of(self.0.books.shard)]);
+        let capacity = state.capacity + bin.shape().bytes(depth_of(order))
+            - bin.shape().bytes(stack.0.depth());
+        let is_covered = capacity <= state.grant.max(state.capacity)
+            || caches.ask_budget(&mut state.grant, capacity);
+        if is_covered && stack.set_order(order, pool).is_some() {
+            state.capacity = capacity;
         }
-        if !budget::grow(history.capacity(), capacity) {
-            history.refusals.update(|refusals| refusals + 1);
-            if history.refusals.get() == MAX_REFUSALS {
-                history.refusals.set(0);
-                let others =
-                    Bin::all().filter(|&other| other != bin && self.stack(other).order() > 0);
-                others.for_each(|other| self.shrink(other, self.stack(other).order() - 1));
-            }
-        } else if self.set_order(bin, order).is_none() {
-            budget::shrink(capacity, history.capacity());
+        // With some slack, so that a cache that breathes does not keep going to the budget.
+        if state.capacity * 2 < state.grant {
+            caches.ask_budget(&mut state.grant, state.capacity);
+        }
+        self.0.books.set_status(if state.capacity == Size::ZERO {
+            Status::Bare
         } else {
-            history.earned.set(earned);
+            Status::InUse
+        });
+    }
+
+    /// Takes three quarters of a stack's depth. One that is in use has it back after two misses.
+    pub fn decay(&mut self, bin: Bin) {
+        if let order @ 1.. = self.stack(bin).0.order() {
+            self.set_order(bin, order.saturating_sub(2));
         }
     }
 
-    fn shrink(&self, bin: Bin, order: u32) {
-        let before = self.history.capacity();
-        // SAFETY: a stack holds free blocks of its bin.
-        self.stack(bin).shed(depth_of(order), |blocks| unsafe {
-            slabs::flush(None, bin, blocks);
-        });
-        self.set_order(bin, order);
-        budget::shrink(before, self.history.capacity());
+    /// Returns every block to its slab, and every stack to depth 0. `None` if the effort is spent
+    /// first.
+    pub fn empty(&mut self, effort: &Effort) -> Option<()> {
+        for bin in Bin::all() {
+            if self.stack(bin).0.depth() > 0 {
+                self.set_order(bin, 0);
+                effort.goes_on(&self.0.caches.heap.pages.host)?;
+            }
+        }
+        Some(())
     }
 
-    fn set_order(&self, bin: Bin, order: u32) -> Option<()> {
-        let (capacity, pins) = self.totals_with(bin, order);
-        self.stack(bin).set_order(order)?;
-        self.history.capacity.set(capacity as u32);
-        self.history.pins.set(pins as u32);
-        Some(())
+    /// If the next block of `bin` belongs to a shard that another thread is using, sends it and its
+    /// neighbours in the stack home: reused here, they would share cache lines with that thread's.
+    pub fn send_home(&mut self, bin: Bin) -> bool {
+        let stack = self.stack(bin).0;
+        // SAFETY: a stack's blocks lie in slabs.
+        let owner = stack
+            .entries()
+            .next()
+            .and_then(|(_, it)| unsafe { Slab::containing(Address(it)) }.shard());
+        let is_foreign =
+            owner.is_some_and(|it| it != self.0.books.shard && self.0.caches.is_in_use(it));
+        if is_foreign {
+            self.shed(bin, Keep::Oldest(stack.len().saturating_sub(HOMING_BATCH)), true);
+        }
+        is_foreign
     }
 }

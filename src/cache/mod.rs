@@ -1,19 +1,23 @@
 //! The thread cache: a stack of free blocks for each bin, used with no lock and no atomic.
 
 mod budget;
+mod claim;
 mod depth;
-pub mod registry;
+mod registry;
+mod seal;
 pub mod stack;
+pub mod visit;
 
 use crate::config::bins::{BINS, Bin, MID_MAX, TINY_MAX};
 use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot};
-use crate::os::tls;
-use crate::slabs;
+use crate::os::{address::Address, tls};
+use crate::slabs::block::FreeBlock;
+use claim::Books;
 use core::cell::Cell;
-use depth::History;
-use stack::Stack;
+use seal::Column;
+use stack::{Lane, Stack};
 
-pub use depth::request_flush_everywhere;
+pub use registry::{Caches, Thread};
 
 /// Where `malloc` goes with a tiny size that is under neither limit.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +27,13 @@ pub enum Arm {
     Unified,
     /// The hot path, but the heap profiler counts the bytes.
     Sampled,
+}
+
+/// What can be switched on while the process runs. A thread follows at its next tick.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Modes {
+    pub samples: bool,
+    pub perturbs: bool,
 }
 
 /// The heap profiler's part of a thread.
@@ -35,35 +46,35 @@ pub struct Sampler {
     pub busy: Cell<bool>,
 }
 
-/// The switches are folded into these fields, so that the default paths never test one.
+/// What the fast paths use. The switches are folded into these fields, so that the default paths
+/// never test one.
 #[repr(C)]
 pub struct Cache {
     stacks: [Stack; BINS],
     /// `malloc`'s hot path serves sizes below this: all tiny ones by default, and otherwise none.
-    pub hot_limit: usize,
-    /// The same for the path of the OFF mode.
-    pub bare_limit: u32,
+    pub hot_limit: Cell<usize>,
+    /// Allocations until the thread's next tick, which is due when this is negative.
+    pub countdown: Cell<i32>,
+    /// The same as `hot_limit`, for the path of the OFF mode.
+    pub bare_limit: Cell<u32>,
     /// How many sizes above the tiny ones go straight to a stack: all mid ones, or none.
-    pub mid_span: u32,
-    pub arm: Arm,
-    /// False for `BLANK`, which is always empty, always full and never written.
-    attached: bool,
-    shard: Cell<u8>,
+    pub mid_span: Cell<u32>,
+    pub arm: Cell<Arm>,
+    modes: Cell<Modes>,
     pub sampler: Sampler,
-    history: History,
-    entry: registry::Entry,
+    /// The rest. `BLANK` has none: it is always empty, always full and never written.
+    books: Option<&'static Books>,
 }
 
 const _: () = assert!(size_of::<Cache>() <= 4096, "a thread's cache is one page");
 
-// SAFETY: only the owning thread, or whoever holds the registry's lock once that thread is gone,
-// uses the cells. Other threads read nothing but the stacks' atomics and the `entry`,
-// which belongs to the registry's lock.
+// SAFETY: only the owning thread, or whoever has taken the cache over once that thread is gone, uses
+// the cells. Other threads use the stacks' atomics and the books.
 unsafe impl Sync for Cache {}
 
 /// A thread's cache before its first slow path and after its destructors, so that no fast path asks
 /// "is it set up?".
-static BLANK: Cache = Cache::blank();
+pub static BLANK: Cache = Cache::blank();
 
 tls::define_word!(BLANK);
 
@@ -71,36 +82,53 @@ impl Cache {
     const fn blank() -> Self {
         Self {
             stacks: [const { Stack::closed() }; BINS],
-            hot_limit: 0,
-            bare_limit: 0,
-            mid_span: 0,
-            arm: Arm::General,
-            attached: false,
-            shard: Cell::new(0),
+            hot_limit: Cell::new(0),
+            countdown: Cell::new(0),
+            bare_limit: Cell::new(0),
+            mid_span: Cell::new(0),
+            arm: Cell::new(Arm::General),
+            modes: Cell::new(Modes { samples: false, perturbs: false }),
             sampler: Sampler {
                 countdown: Cell::new(0),
                 random: Cell::new(0),
                 busy: Cell::new(false),
             },
-            history: History::new(),
-            entry: registry::Entry::new(),
+            books: None,
         }
     }
 
-    /// Turns a blank cache into one that a thread can use.
-    fn configure(&mut self, snapshot: &Snapshot) {
-        self.attached = true;
-        let (path, full) = (snapshot.header_path(), snapshot.header == HeaderMode::Full);
-        match (path, snapshot.samples()) {
-            _ if snapshot.counts() => {}
-            (HeaderPath::Hot, false) if full => self.hot_limit = TINY_MAX + 1,
-            (HeaderPath::Hot, false) => self.bare_limit = TINY_MAX as u32 + 1,
-            (HeaderPath::Hot, true) if full => self.arm = Arm::Sampled,
-            (HeaderPath::Unified, false) => self.arm = Arm::Unified,
+    /// Brings the limits and lanes in line with `modes`.
+    #[inline]
+    pub fn follow(&self, snapshot: &Snapshot, modes: Modes) {
+        if self.is_attached() && self.modes.get() != modes {
+            self.configure(snapshot, modes);
+        }
+    }
+
+    #[cold]
+    fn configure(&self, snapshot: &Snapshot, modes: Modes) {
+        let (mut hot, mut bare, mut arm) = (0, 0, Arm::General);
+        let full = snapshot.header == HeaderMode::Full;
+        match (snapshot.header_path(), modes.samples) {
+            _ if snapshot.counts() || modes.perturbs => {}
+            (HeaderPath::Hot, false) if full => hot = TINY_MAX + 1,
+            (HeaderPath::Hot, false) => bare = TINY_MAX as u32 + 1,
+            (HeaderPath::Hot, true) if full => arm = Arm::Sampled,
+            (HeaderPath::Unified, false) => arm = Arm::Unified,
             _ => {}
         }
-        self.mid_span = if snapshot.samples() { 0 } else { (MID_MAX - TINY_MAX) as u32 };
-        Bin::all().for_each(|bin| self.stacks[bin.index()].configure(bin, snapshot));
+        self.hot_limit.set(hot);
+        self.bare_limit.set(bare);
+        self.mid_span.set(if modes == Modes::default() { (MID_MAX - TINY_MAX) as u32 } else { 0 });
+        self.arm.set(arm);
+        self.modes.set(modes);
+        for bin in Bin::all() {
+            self.stack(bin).set_lane(match Lane::of(bin, snapshot) {
+                _ if modes.perturbs => Lane::Cold,
+                _ if snapshot.counts() && bin.is_tiny() => Lane::Counted,
+                lane => lane,
+            });
+        }
     }
 
     /// This thread's cache, which may be the blank one.
@@ -110,21 +138,15 @@ impl Cache {
         unsafe { &*(tls::get() as *const Self) }
     }
 
-    /// This thread's cache, after giving it one of its own if it should have one.
-    #[inline]
-    pub fn attach() -> &'static Self {
-        if !Self::current().attached && registry::is_worth_a_cache() {
-            registry::attach();
-        }
-        Self::current()
-    }
-
+    #[inline(always)]
     pub fn is_attached(&self) -> bool {
-        self.attached
+        self.books.is_some()
     }
 
-    pub fn shard(&self) -> usize {
-        if self.attached { self.shard.get() as usize } else { slabs::any_open_shard() }
+    /// The part that only slow paths use, unless the cache is the blank one.
+    #[inline(always)]
+    pub fn books(&self) -> Option<&Books> {
+        self.books
     }
 
     #[inline(always)]
@@ -132,22 +154,50 @@ impl Cache {
         &self.stacks[bin.index()]
     }
 
-    /// A free block of `bin`, unless there is no memory.
-    #[inline]
-    pub fn take(&self, bin: Bin) -> Option<usize> {
-        self.stack(bin).pop().or_else(|| self.underflow(bin))
+    /// The stack of `Bin::tiny(size)`, an instruction sooner.
+    #[inline(always)]
+    pub fn tiny_stack(&self, size: usize) -> &Stack {
+        // SAFETY: that is the bin's index times the size of a stack.
+        unsafe {
+            &*self.stacks.as_ptr().byte_add(Bin::tiny_fourfold(size) * (size_of::<Stack>() / 4))
+        }
+    }
+
+    /// Counts an allocation, and returns false if it has to wait for the tick.
+    ///
+    /// # Safety
+    /// Here and in `pop`, the cache is this thread's own, and not the blank one. A limit above zero
+    /// shows that.
+    #[inline(always)]
+    pub unsafe fn count_down(&self) -> bool {
+        self.countdown.update(|calls| calls.wrapping_sub(1));
+        self.countdown.get() >= 0
     }
 
     /// # Safety
-    /// `block` is a block of `bin` that has just been freed.
-    #[inline]
-    pub unsafe fn give(&self, bin: Bin, block: usize) {
+    /// As for `count_down`.
+    #[inline(always)]
+    pub unsafe fn pop(&self, bin: Bin) -> Option<FreeBlock> {
+        // SAFETY: a stack holds free blocks of its bin.
+        Some(unsafe { FreeBlock::new(bin, Address(self.stack(bin).pop_word()?)) })
+    }
+
+    /// The pop of the fast paths, which gives nothing if the tick is due.
+    ///
+    /// # Safety
+    /// As for `count_down`, and `stack` is this cache's.
+    #[inline(always)]
+    pub unsafe fn pop_counted(&self, stack: &Stack) -> Option<Address> {
         // SAFETY: the caller's promise.
-        unsafe {
-            match self.stack(bin).vacancy() {
-                Some(vacancy) => vacancy.fill(block),
-                None => self.overflow(bin, block),
-            }
-        }
+        unsafe { self.count_down() }.then(|| stack.pop_word().map(Address))?
+    }
+
+    /// Gives the block back if its stack is full.
+    #[inline(always)]
+    pub fn push(&self, block: FreeBlock) -> Result<(), FreeBlock> {
+        let Some(vacancy) = self.stack(block.bin()).vacancy() else { return Err(block) };
+        // SAFETY: the block is free, and of that bin.
+        unsafe { vacancy.fill(block.into_address(), || ()) };
+        Ok(())
     }
 }

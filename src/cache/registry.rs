@@ -1,193 +1,399 @@
 //! All the thread caches: giving one to a new thread, and taking it back when the thread ends.
+//!
+//! A cache in use is in a *bucket*, chosen by its thread's key. That of a finished thread waits,
+//! whole and warm, at its shard's *seat*. Each has its own lock, so new threads seldom meet.
 
-use super::{BLANK, Cache, budget};
-use crate::config::snapshot::snapshot;
-use crate::meta::pool::POOL;
-use crate::os::{glibc::keeping_errno, lock::Lock, process::scramble, tls};
-use crate::slabs::{self, THREAD_SHARDS};
+use super::claim::{Books, Claim, Owned};
+use super::{Cache, Modes, budget::Budget, stack::Stack};
+use crate::config::bins::Bin;
+use crate::meta::pool::{POOLS, Pool};
+use crate::os::address::Size;
+use crate::os::clock::ThreadClock;
+use crate::os::lock::{Guard, Lock, Recover};
+use crate::os::{epoch, process::scramble};
+use crate::pages::ledger::THREAD_SHARDS;
+use crate::pages::{Host, purge::Effort};
+use crate::slabs::{Heap, block::FreeBlock};
 use core::cell::Cell;
-use core::ffi::c_void;
-use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
 
-/// The caches of this many finished threads wait, whole and warm, for new threads.
-const MAX_PARKED: usize = 16;
-const BUCKETS: usize = 128;
-/// A thread with no cache counts its calls in its spare TLS word.
-const CALLS_WITHOUT_CACHE: usize = 128;
-/// That word after the thread's destructors: it must not get another cache.
-const RETIRED: usize = usize::MAX;
+type Link = Option<(&'static Cache, &'static Books)>;
 
-type Link = Option<&'static Cache>;
+/// Who owns a cache.
+#[derive(Clone, Copy)]
+pub struct Thread {
+    /// A number that no other living thread has, and that a later thread often gets again.
+    pub key: usize,
+    pub clock: ThreadClock,
+}
 
-/// A cache's place in the registry.
-pub struct Entry {
-    /// The address of the owning thread's TLS word.
-    owner: Cell<usize>,
-    next: Cell<Link>,
+/// A cache's place in the registry. The cells belong to its bucket's lock.
+#[derive(Default)]
+pub(super) struct Entry {
+    key: Cell<usize>,
+    next: Cell<Option<&'static Cache>>,
+    clock: AtomicI32,
+    /// The owner's: the epoch in which it was registered.
+    epoch: Cell<u32>,
 }
 
 impl Entry {
-    pub const fn new() -> Self {
-        Self { owner: Cell::new(0), next: Cell::new(None) }
+    pub fn clock(&self) -> ThreadClock {
+        ThreadClock(self.clock.load(Relaxed))
     }
 }
 
-pub struct Registry {
-    /// Chains of the caches in use, by owner.
-    buckets: [Link; BUCKETS],
-    parked: [Link; MAX_PARKED],
-    /// Threads on each shard.
-    loads: [u32; THREAD_SHARDS],
-    key: Option<libc::pthread_key_t>,
+/// The first cache of a bucket, or the one at a seat.
+struct Head(Option<&'static Cache>);
+
+impl Recover for Head {
+    /// A bucket is cleared in any case, and a seat changes in one store.
+    fn recover(&mut self) {}
 }
 
-pub static REGISTRY: Lock<Registry> = Lock::new(Registry {
-    buckets: [None; BUCKETS],
-    parked: [None; MAX_PARKED],
-    loads: [0; THREAD_SHARDS],
-    key: None,
-});
-static THREADS: AtomicUsize = AtomicUsize::new(0);
-
-/// How many threads have a cache.
-pub fn threads() -> usize {
-    THREADS.load(Relaxed)
-}
-
-fn chain(head: Link) -> impl Iterator<Item = &'static Cache> {
-    core::iter::successors(head, |cache| cache.entry.next.get())
-}
-
-impl Registry {
-    pub fn caches(&self) -> impl Iterator<Item = &'static Cache> {
-        self.buckets
-            .iter()
-            .flat_map(|&head| chain(head))
-            .chain(self.parked.iter().flatten().copied())
+impl Head {
+    fn chain(&self) -> impl Iterator<Item = (&'static Cache, &'static Books)> + use<> {
+        let with_books = |cache: Option<&'static Cache>| cache.and_then(|it| Some((it, it.books?)));
+        core::iter::successors(with_books(self.0), move |(_, books)| {
+            with_books(books.entry.next.get())
+        })
     }
+}
 
-    /// The key whose destructor tells of a thread's end.
-    pub fn key(&mut self) -> Option<libc::pthread_key_t> {
-        if self.key.is_none() {
-            let mut key = 0;
-            // SAFETY: `key` is writable, and glibc allocates nothing here.
-            self.key =
-                (unsafe { libc::pthread_key_create(&mut key, Some(detach)) } == 0).then_some(key);
+#[repr(C)]
+struct Place {
+    head: Lock<Head>,
+    /// Threads on the shard, or caches in the bucket. Written under the lock.
+    load: AtomicU32,
+    /// At a seat: whether a cache waits there.
+    is_taken: AtomicBool,
+}
+
+impl Place {
+    const fn new() -> Self {
+        Self {
+            head: Lock::new(Head(None)),
+            load: AtomicU32::new(0),
+            is_taken: AtomicBool::new(false),
         }
-        self.key
     }
 
-    fn insert(&mut self, cache: &'static Cache) {
-        cache.entry.owner.set(tls::address());
-        cache.entry.next.set(self.buckets[scramble(tls::address()) % BUCKETS].replace(cache));
-        self.loads[cache.shard()] += 1;
-        THREADS.store(threads() + 1, Relaxed);
+    fn lock_to_add(&self, change: i32) -> Guard<'_, Head> {
+        let head = self.head.lock();
+        self.load.store(self.load.load(Relaxed).saturating_add_signed(change), Relaxed);
+        head
     }
+}
 
-    /// Removes the cache that is registered under this thread's TLS address.
-    fn remove(&mut self) -> Link {
-        let head = &mut self.buckets[scramble(tls::address()) % BUCKETS];
-        let cache = chain(*head).find(|cache| cache.entry.owner.get() == tls::address())?;
-        let leads_to_it =
-            |other: &&Cache| other.entry.next.get().is_some_and(|next| ptr::eq(next, cache));
-        match chain(*head).find(leads_to_it) {
-            Some(previous) => previous.entry.next.set(cache.entry.next.get()),
-            None => *head = cache.entry.next.get(),
+/// A heap with thread caches.
+#[repr(C)]
+pub struct Caches<H> {
+    budget: Budget,
+    /// The epoch that the buckets, the loads and the budget are of.
+    epoch: AtomicU32,
+    renewal: Lock<()>,
+    /// The budget has refused a cache.
+    is_short: AtomicBool,
+    pub(super) tours: AtomicU32,
+    buckets: [Place; BUCKETS],
+    seats: [Place; THREAD_SHARDS],
+    pub heap: Heap<H>,
+}
+
+const BUCKETS: usize = 64;
+
+impl<H: Host> Caches<H> {
+    pub const BUCKETS: usize = BUCKETS;
+
+    pub const fn new(host: H) -> Self {
+        Self {
+            budget: Budget::new(),
+            epoch: AtomicU32::new(0),
+            renewal: Lock::new(()),
+            is_short: AtomicBool::new(false),
+            tours: AtomicU32::new(0),
+            buckets: [const { Place::new() }; _],
+            seats: [const { Place::new() }; _],
+            heap: Heap::new(host),
         }
-        self.loads[cache.shard()] -= 1;
-        THREADS.store(threads() - 1, Relaxed);
-        Some(cache)
     }
 
-    fn unpark(&mut self) -> Link {
-        self.parked.iter_mut().rev().find_map(Option::take)
+    /// In the child of a `fork` the other threads are gone, perhaps halfway through a flush, so
+    /// their caches are abandoned. The one that is left registers again.
+    #[inline]
+    fn forget_vanished_threads(&self) {
+        #[cold]
+        fn forget<H: Host>(caches: &Caches<H>) {
+            let _renewal = caches.renewal.lock();
+            match caches.epoch.load(Relaxed) {
+                known if known == epoch::current() => return,
+                0 => {}
+                _ => {
+                    let is_used =
+                        |it: &&Place| it.load.load(Relaxed) > 0 || it.is_taken.load(Relaxed);
+                    caches
+                        .buckets
+                        .iter()
+                        .filter(is_used)
+                        .for_each(|it| it.lock_to_add(i32::MIN).0 = None);
+                    caches
+                        .seats
+                        .iter()
+                        .filter(is_used)
+                        .for_each(|it| drop(it.lock_to_add(i32::MIN)));
+                    caches.budget.reset();
+                }
+            }
+            caches.epoch.store(epoch::current(), Release);
+        }
+        if self.epoch.load(Acquire) != epoch::current() {
+            forget(self);
+        }
     }
 
-    fn cache_for_new_thread(&mut self) -> Link {
+    fn bucket(&self, key: usize) -> &Place {
+        &self.buckets[scramble(key) % BUCKETS]
+    }
+
+    fn pool(&self, shard: usize) -> &'static Pool {
+        &POOLS[self.heap.pages.arena_of(shard)]
+    }
+
+    fn register(&self, (cache, books): (&'static Cache, &'static Books), thread: Thread) {
+        let entry = &books.entry;
+        // The budget of another epoch has been reset.
+        if entry.epoch.replace(epoch::current()) != epoch::current() {
+            let Owned(claim) = &mut Owned::wait_for(cache, books, self);
+            (claim.state.grant, claim.state.evicted) = (Size::ZERO, false);
+        }
+        books.active_at.set(self.heap.pages.now());
+        entry.key.set(thread.key);
+        entry.clock.store(thread.clock.0, Relaxed);
+        let mut head = self.bucket(thread.key).lock_to_add(1);
+        entry.next.set(head.0.replace(cache));
+    }
+
+    /// Removes the cache that is registered under `key`. Its shard's load stays.
+    fn unregister(&self, key: usize) -> Link {
+        let bucket = Some(self.bucket(key)).filter(|it| it.load.load(Relaxed) > 0)?;
+        let mut head = bucket.head.lock();
+        let (cache, books) = head.chain().find(|(_, books)| books.entry.key.get() == key)?;
+        let next = books.entry.next.take();
+        match head
+            .chain()
+            .find(|(_, it)| it.entry.next.get().is_some_and(|it| core::ptr::eq(it, cache)))
+        {
+            Some((_, previous)) => previous.entry.next.set(next),
+            None => head.0 = next,
+        }
+        bucket.load.store(bucket.load.load(Relaxed) - 1, Relaxed);
+        drop(head);
+        drop(Owned::wait_for(cache, books, self));
+        Some((cache, books))
+    }
+
+    /// Whether a thread is using `shard`.
+    pub(super) fn is_in_use(&self, shard: usize) -> bool {
+        self.seats.get(shard).is_some_and(|seat| seat.load.load(Relaxed) > 0)
+    }
+
+    /// Whether a new thread would have a shard to itself.
+    pub fn has_vacant_shard(&self) -> bool {
+        self.forget_vanished_threads();
+        (0..THREAD_SHARDS).any(|shard| !self.is_in_use(shard))
+    }
+
+    pub fn has_threads(&self) -> bool {
+        (0..self.heap.pages.ledger.thread_shards()).any(|shard| self.is_in_use(shard))
+    }
+
+    /// Joins the lowest of the idlest shards, so that threads that come and go reuse a few caches.
+    fn take_seat(&self) -> (usize, Link) {
+        loop {
+            let loads = || self.seats.iter().map(|seat| seat.load.load(Relaxed)).zip(0..);
+            let (load, shard) =
+                loads().find(|it| it.0 == 0).or_else(|| loads().min()).unwrap_or((0, 0));
+            let (seat, mut head) = (&self.seats[shard], self.seats[shard].head.lock());
+            if seat.load.load(Relaxed) <= load {
+                seat.load.store(seat.load.load(Relaxed) + 1, Relaxed);
+                seat.is_taken.store(false, Relaxed);
+                return (shard, Head(head.0.take()).chain().next());
+            }
+        }
+    }
+
+    /// A cache for a thread that has none, if there is memory.
+    pub fn attach(&self, thread: Thread, modes: Modes) -> Option<&'static Cache> {
+        self.forget_vanished_threads();
         // A thread whose first call came after its destructors left its cache registered. It is
-        // certainly gone once another thread has its TLS address.
-        let cache = self.remove().or_else(|| self.unpark()).or_else(create)?;
-        if self.loads[cache.shard()] > 0 {
-            let idlest = (0..THREAD_SHARDS).min_by_key(|&shard| self.loads[shard])?;
-            slabs::open_shard(idlest);
-            cache.shard.set(idlest as u8);
-        }
-        self.insert(cache);
-        Some(cache)
+        // certainly gone once another thread has its key.
+        let found = self.unregister(thread.key).or_else(|| {
+            let (shard, parked) = self.take_seat();
+            self.heap.pages.ledger.open_shard(shard);
+            parked.or_else(|| self.create(shard, modes)).or_else(|| {
+                drop(self.seats[shard].lock_to_add(-1));
+                None
+            })
+        })?;
+        self.register(found, thread);
+        found.0.follow(self.heap.pages.host.snapshot(), modes);
+        Some(found.0)
     }
 
-    /// In the child of a `fork`: the other threads are gone, perhaps halfway through a push, so
-    /// their caches are abandoned.
-    pub fn forget_other_threads(&mut self) {
-        let own = Some(Cache::current()).filter(|cache| cache.attached);
-        (self.buckets, self.loads) = ([None; BUCKETS], [0; THREAD_SHARDS]);
-        THREADS.store(0, Relaxed);
-        own.into_iter().for_each(|cache| self.insert(cache));
-        budget::reset(self.caches().map(|cache| cache.history.capacity()));
-    }
-}
-
-fn create() -> Link {
-    let cache = POOL.lock().take(size_of::<Cache>())?.cast::<Cache>().as_ptr();
-    // SAFETY: the chunk is big enough and aligned, and stays ours until `destroy`.
-    unsafe {
-        cache.write(Cache::blank());
-        (*cache).configure(snapshot());
-        Some(&*cache)
-    }
-}
-
-/// `cache` is in no thread's TLS word, and not in the registry.
-fn destroy(cache: &'static Cache) {
-    cache.empty();
-    // SAFETY: it came from the pool in `create`, and nothing refers to it any more.
-    unsafe { POOL.lock().give(NonNull::from(cache).cast(), size_of::<Cache>()) };
-}
-
-/// Among thousands of threads most hardly allocate, and a cache would double what each costs.
-#[cold]
-pub(super) fn is_worth_a_cache() -> bool {
-    let calls = tls::spare().get();
-    tls::spare().set(calls.saturating_add(1));
-    threads() < THREAD_SHARDS || calls >= CALLS_WITHOUT_CACHE || snapshot().samples()
-}
-
-/// Gives this thread a cache, if it has had none and there is memory for one.
-#[cold]
-pub fn attach() {
-    if Cache::current().attached || tls::spare().get() == RETIRED {
-        return;
-    }
-    snapshot();
-    let mut registry = REGISTRY.lock();
-    let (key, Some(cache)) = (registry.key(), registry.cache_for_new_thread()) else { return };
-    drop(registry);
-    // First, because glibc calls `calloc` for a key beyond its first 32.
-    tls::set(ptr::from_ref(cache) as usize);
-    if let Some(key) = key {
-        // SAFETY: the key exists, and its value is never read.
-        keeping_errno(|| unsafe { libc::pthread_setspecific(key, ptr::from_ref(cache).cast()) });
-    }
-}
-
-#[cold]
-unsafe extern "C" fn detach(_: *mut c_void) {
-    let fit = Cache::current().make_fit_to_park();
-    tls::set(&raw const BLANK as usize);
-    tls::spare().set(RETIRED);
-    let mut registry = REGISTRY.lock();
-    let Some(cache) = registry.remove() else { return };
-    match registry.parked.iter_mut().find(|place| place.is_none()) {
-        Some(place) if fit => *place = Some(cache),
-        _ => {
-            drop(registry);
-            destroy(cache);
+    /// # Safety
+    /// `cache` came from `attach`, and its thread does not use it again.
+    pub unsafe fn detach(&self, cache: &'static Cache) {
+        self.rejoin(cache);
+        if let Some((cache, books)) = cache.books.and_then(|it| self.unregister(it.entry.key.get()))
+        {
+            let seat = &self.seats[books.shard];
+            books.active_at.set(self.heap.pages.now());
+            self.leave(cache, books, seat.lock_to_add(-1));
         }
     }
-}
 
-/// Returns the blocks in the caches of finished threads to their slabs.
-pub fn drop_parked() {
-    core::iter::from_fn(|| REGISTRY.lock().unpark()).for_each(destroy);
+    /// Registers this thread's cache again if the process has forked.
+    #[inline]
+    pub fn rejoin(&self, cache: &'static Cache) {
+        self.forget_vanished_threads();
+        if let Some(books) = cache.books.filter(|it| it.entry.epoch.get() != epoch::current()) {
+            drop(self.seats[books.shard].lock_to_add(1));
+            self.register(
+                (cache, books),
+                Thread { key: books.entry.key.get(), clock: ThreadClock::current() },
+            );
+        }
+    }
+
+    /// This thread's cache, unless it is blank, or a visitor or an interrupted call has it.
+    #[inline]
+    pub fn own(&self, cache: &'static Cache) -> Option<Owned<'_, H>> {
+        self.rejoin(cache);
+        Claim::try_new(cache, self).map(Owned::new)
+    }
+
+    /// The shard of a thread with this cache and key.
+    #[inline]
+    pub fn shard_of(&self, cache: &Cache, key: impl FnOnce() -> usize) -> usize {
+        cache
+            .books
+            .map_or_else(|| scramble(key()) % self.heap.pages.ledger.thread_shards(), |it| it.shard)
+    }
+
+    /// A block for a thread of `shard` whose stack has none, unless there is no memory.
+    pub fn underflow(&self, cache: &'static Cache, shard: usize, bin: Bin) -> Option<FreeBlock> {
+        match self.own(cache) {
+            Some(mut owned) => owned.underflow(bin),
+            None => self.heap.take_one(shard, bin),
+        }
+    }
+
+    /// Takes a block for which the stack has no room.
+    pub fn overflow(&self, cache: &'static Cache, block: FreeBlock) {
+        match self.own(cache) {
+            Some(mut owned) => owned.overflow(block),
+            None => self.heap.give_one(block),
+        }
+    }
+
+    fn create(&self, shard: usize, modes: Modes) -> Link {
+        let (pool, pages) = (self.pool(shard), &self.heap.pages);
+        let books = pool.take(size_of::<Books>())?.cast::<Books>();
+        // SAFETY: the chunks are big enough and aligned, and stay ours until `destroy`.
+        unsafe {
+            let Some(mut cache) = pool.take(size_of::<Cache>()).map(NonNull::cast::<Cache>) else {
+                pool.give(books.cast(), size_of::<Books>());
+                return None;
+            };
+            books.write(Books::new(shard, pages.now()));
+            cache.write(Cache { books: Some(books.as_ref()), ..Cache::blank() });
+            Bin::all().for_each(|bin| cache.as_mut().stacks[bin.index()] = Stack::of(bin));
+            cache.as_ref().configure(pages.host.snapshot(), modes);
+            Some((cache.as_ref(), books.as_ref()))
+        }
+    }
+
+    /// The cache is in no thread's hands, and not in the registry, here and in `park`.
+    pub(super) fn destroy(&self, cache: &'static Cache, books: &'static Books) {
+        Owned::wait_for(cache, books, self).empty(&Effort::UNLIMITED);
+        let pool = self.pool(books.shard);
+        // SAFETY: both came from the pool in `create`, and nothing refers to them any more.
+        unsafe {
+            pool.give(NonNull::from(cache).cast(), size_of::<Cache>());
+            pool.give(NonNull::from(books).cast(), size_of::<Books>());
+        }
+    }
+
+    pub(super) fn park(&self, cache: &'static Cache, books: &'static Books) {
+        self.leave(cache, books, self.seats[books.shard].head.lock());
+    }
+
+    fn leave(&self, cache: &'static Cache, books: &'static Books, mut seat: Guard<Head>) {
+        if seat.0.is_none() {
+            seat.0 = Some(cache);
+            return self.seats[books.shard].is_taken.store(true, Relaxed);
+        }
+        drop(seat);
+        self.destroy(cache, books);
+    }
+
+    pub(super) fn unpark_if(&self, shard: usize, wanted: impl FnOnce(&Books) -> bool) -> Link {
+        let seat = Some(&self.seats[shard]).filter(|seat| seat.is_taken.load(Relaxed))?;
+        let mut head = seat.head.lock();
+        let parked = head.chain().next().filter(|(_, books)| wanted(books))?;
+        head.0 = None;
+        seat.is_taken.store(false, Relaxed);
+        Some(parked)
+    }
+
+    /// The first answer of `pick` among a bucket's caches, which cannot be freed meanwhile.
+    pub(super) fn find_in_bucket<T>(
+        &self,
+        bucket: usize,
+        mut pick: impl FnMut(&'static Cache, &'static Books) -> Option<T>,
+    ) -> Option<T> {
+        self.forget_vanished_threads();
+        let head = Some(&self.buckets[bucket]).filter(|it| it.load.load(Relaxed) > 0)?.head.lock();
+        head.chain().find_map(|(cache, books)| pick(cache, books))
+    }
+
+    /// Calls `add` with each cache's thread, unless that has finished, and its blocks of each bin.
+    pub fn census(&self, mut add: impl FnMut(Option<ThreadClock>, Bin, usize)) {
+        for bucket in 0..BUCKETS {
+            self.find_in_bucket(bucket, |cache, books| {
+                self.count(cache, books, |bin, count| add(Some(books.entry.clock()), bin, count));
+                None::<()>
+            });
+        }
+        for seat in self.seats.iter().filter(|seat| seat.is_taken.load(Relaxed)) {
+            let head = seat.head.lock();
+            head.chain()
+                .for_each(|(cache, books)| self.count(cache, books, |bin, it| add(None, bin, it)));
+        }
+    }
+
+    /// What the caches may hold at present, all together.
+    pub fn granted(&self) -> Size {
+        self.budget.granted()
+    }
+
+    pub(super) fn ask_budget(&self, grant: &mut Size, capacity: Size) -> bool {
+        let is_granted = self.budget.resize(grant, capacity, self.heap.pages.host.rules().caches);
+        if !is_granted && !self.is_short() {
+            self.is_short.store(true, Relaxed);
+        }
+        is_granted
+    }
+
+    /// Whether a cache has been refused since `forget_shortage`.
+    #[inline]
+    pub fn is_short(&self) -> bool {
+        self.is_short.load(Relaxed)
+    }
+
+    pub fn forget_shortage(&self) {
+        self.is_short.store(false, Relaxed);
+    }
 }

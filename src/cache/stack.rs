@@ -1,13 +1,16 @@
 //! One bin's stack of free blocks. The pointers live outside the blocks, so a write after free
 //! cannot corrupt it.
 
+use super::seal::{Column, SEAL};
 use crate::config::bins::{Bin, Ruler, UNIT};
 use crate::config::header;
 use crate::config::snapshot::{HeaderMode, Route, Snapshot};
-use crate::meta::pool::{POOL, chunk_size};
+use crate::meta::pool::{Pool, chunk_size};
+use crate::os::address::Address;
 use core::cell::Cell;
 use core::ptr::{NonNull, null_mut};
-use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{self, Relaxed};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
 /// How `free` deals with a block of this bin.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,14 +28,22 @@ pub enum Lane {
 }
 
 impl Lane {
-    pub fn of(bin: Bin, snapshot: &Snapshot) -> Self {
-        match (snapshot.routes[bin.shape().class as usize], snapshot.header) {
-            _ if !snapshot.hotcold => Self::Monolithic,
+    /// The lane of the bin's direct route, whether or not that is on.
+    #[inline(always)]
+    pub fn direct(bin: Bin, snapshot: &Snapshot) -> Self {
+        match snapshot.header {
             _ if !bin.is_tiny() => Self::LiveByte,
-            (Route::Cached | Route::Validated, _) => Self::Cold,
-            (_, HeaderMode::Full) => Self::FullHeader,
-            (_, HeaderMode::Light) => Self::LightHeader,
-            (_, HeaderMode::Off) => Self::NoHeader,
+            HeaderMode::Full => Self::FullHeader,
+            HeaderMode::Light => Self::LightHeader,
+            HeaderMode::Off => Self::NoHeader,
+        }
+    }
+
+    pub fn of(bin: Bin, snapshot: &Snapshot) -> Self {
+        match snapshot.routes[bin.shape().class as usize] {
+            _ if !snapshot.hotcold => Self::Monolithic,
+            Route::Cached | Route::Validated if bin.is_tiny() => Self::Cold,
+            _ => Self::direct(bin, snapshot),
         }
     }
 }
@@ -40,17 +51,17 @@ impl Lane {
 /// All that the fast paths need for a bin, in half a cache line. Loads are what those paths pay
 /// for, so an empty stack is found by the null below its first entry, and not by a count.
 ///
-/// The atomics are only for statistics to read. Relaxed accesses are plain moves.
+/// Other threads read only the atomics. On x86-64 their accesses are plain moves.
 #[repr(C, align(32))]
 pub struct Stack {
     /// Just above the newest block.
-    top: AtomicPtr<usize>,
+    top: AtomicPtr<Address>,
     /// `end` if the lane is `FullHeader`, and otherwise null: the stack then looks full.
-    hot_end: Cell<*mut usize>,
-    end: AtomicPtr<usize>,
+    hot_end: Cell<*mut Address>,
+    end: AtomicPtr<Address>,
     pub ruler: Ruler,
     pub header: u8,
-    pub lane: Lane,
+    lane: Cell<Lane>,
     /// The order in the low four bits, and the overflows in the high four.
     state: AtomicU8,
 }
@@ -58,7 +69,7 @@ pub struct Stack {
 const _: () = assert!(size_of::<Stack>() == 32);
 
 /// The array of every stack of order 0.
-static NO_BLOCKS: [usize; 1] = [0];
+static NO_BLOCKS: [AtomicUsize; 1] = [AtomicUsize::new(0)];
 
 /// How many blocks a stack of this order holds.
 pub const fn depth_of(order: u32) -> usize {
@@ -68,42 +79,87 @@ pub const fn depth_of(order: u32) -> usize {
 /// Proof that a stack has room for one more block.
 pub struct Vacancy<'a> {
     stack: &'a Stack,
-    top: *mut usize,
+    top: *mut Address,
 }
 
 impl Vacancy<'_> {
+    /// `retire` makes the last change to the block, before anybody else can have it.
+    ///
     /// # Safety
     /// `block` is a free block of the stack's bin, and the stack has not changed since.
     #[inline(always)]
-    pub unsafe fn fill(self, block: usize) {
+    pub unsafe fn fill(self, block: Address, retire: impl FnOnce()) {
         // SAFETY: `top` is below the end.
-        unsafe { self.top.write(block) };
-        self.stack.top.store(self.top.wrapping_add(1), Relaxed);
+        unsafe { self.stack.push_word(self.top as usize, block.0, retire) };
+    }
+}
+
+impl Column for Stack {
+    const STEP: usize = size_of::<Address>();
+
+    #[inline(always)]
+    fn top(&self, order: Ordering) -> usize {
+        self.top.load(order) as usize
+    }
+
+    #[inline(always)]
+    fn set_top(&self, top: usize, order: Ordering) {
+        self.top.store(top as _, order);
+    }
+
+    fn bottom(&self) -> usize {
+        self.end.load(Relaxed).wrapping_sub(self.depth()) as usize
+    }
+
+    #[inline(always)]
+    unsafe fn load(&self, at: usize) -> usize {
+        // SAFETY: the position is in the array, here and below.
+        unsafe { AtomicUsize::from_ptr(at as _) }.load(Relaxed)
+    }
+
+    #[inline(always)]
+    unsafe fn store(&self, at: usize, word: usize) {
+        // SAFETY: as above.
+        unsafe { AtomicUsize::from_ptr(at as _) }.store(word, Relaxed);
+    }
+
+    unsafe fn set_bits(&self, at: usize, bits: usize) {
+        // SAFETY: as above.
+        unsafe { AtomicUsize::from_ptr(at as _) }.fetch_or(bits, Relaxed);
     }
 }
 
 impl Stack {
     pub const fn closed() -> Self {
-        let end = NO_BLOCKS.as_ptr_range().end.cast_mut();
+        let end = NO_BLOCKS.as_ptr_range().end.cast_mut().cast();
         Self {
             top: AtomicPtr::new(end),
             hot_end: Cell::new(null_mut()),
             end: AtomicPtr::new(end),
             ruler: Ruler::NOTHING,
             header: 0,
-            lane: Lane::Cold,
+            lane: Cell::new(Lane::Cold),
             state: AtomicU8::new(0),
         }
     }
 
-    pub(super) fn configure(&mut self, bin: Bin, snapshot: &Snapshot) {
-        self.ruler = bin.shape().ruler;
-        self.header = header::for_class(bin.shape().class);
-        self.lane = if snapshot.counts() && bin.is_tiny() {
-            Lane::Counted
+    pub(super) fn of(bin: Bin) -> Self {
+        let (ruler, header) = (bin.shape().ruler, header::for_class(bin.shape().class));
+        Self { ruler, header, ..Self::closed() }
+    }
+
+    #[inline(always)]
+    pub fn lane(&self) -> Lane {
+        self.lane.get()
+    }
+
+    pub(super) fn set_lane(&self, lane: Lane) {
+        self.lane.set(lane);
+        self.hot_end.set(if lane == Lane::FullHeader {
+            self.end.load(Relaxed)
         } else {
-            Lane::of(bin, snapshot)
-        };
+            null_mut()
+        });
     }
 
     /// The array has two to this power entries, the null included.
@@ -124,30 +180,14 @@ impl Stack {
         depth_of(self.order())
     }
 
-    fn bottom(&self) -> *mut usize {
-        self.end.load(Relaxed).wrapping_sub(self.depth())
-    }
-
-    /// From another thread, this may be any number up to the depth while the stack is resized.
-    pub fn len(&self) -> usize {
-        let bytes = self.top.load(Relaxed).addr().wrapping_sub(self.bottom().addr());
-        self.depth().min(bytes / size_of::<usize>())
+    /// From another thread, this may be any number up to the depth while the stack is resized. It
+    /// includes what a visitor has cut off.
+    pub(super) fn len(&self) -> usize {
+        self.depth().min(self.top(Relaxed).saturating_sub(self.bottom()) / Self::STEP)
     }
 
     #[inline(always)]
-    pub fn pop(&self) -> Option<usize> {
-        let top = self.top.load(Relaxed).wrapping_sub(1);
-        // SAFETY: below the top there is a block or the null.
-        let block = unsafe { top.read() };
-        if block == 0 {
-            return None;
-        }
-        self.top.store(top, Relaxed);
-        Some(block)
-    }
-
-    #[inline(always)]
-    fn vacancy_below(&self, end: *mut usize) -> Option<Vacancy<'_>> {
+    fn vacancy_below(&self, end: *mut Address) -> Option<Vacancy<'_>> {
         let top = self.top.load(Relaxed);
         if top < end { Some(Vacancy { stack: self, top }) } else { None }
     }
@@ -163,49 +203,82 @@ impl Stack {
         self.vacancy_below(self.hot_end.get())
     }
 
-    /// Whether the newest blocks are spread over several units, or too few to tell.
-    pub(super) fn is_scattered(&self) -> bool {
-        const SAMPLE: usize = 7;
-        self.len() < SAMPLE || {
-            // SAFETY: the entries below the top hold blocks.
-            let newest =
-                unsafe { self.top.load(Relaxed).sub(SAMPLE).cast::<[usize; SAMPLE]>().read() };
-            newest.windows(2).filter(|pair| pair[0] / UNIT != pair[1] / UNIT).count() > 1
+    /// Takes what lies under a seal, and passes it to `flush` in pieces.
+    ///
+    /// # Safety
+    /// As for `Column::cut`, and this thread has the cache's claim.
+    pub(super) unsafe fn collect(&self, mut flush: impl FnMut(&mut [Address])) {
+        // SAFETY: the caller's promise. The owner stops at the null above the positions.
+        unsafe {
+            let Some((newest, others)) = self.cut() else { return };
+            let others = core::slice::from_raw_parts_mut(
+                others.start as *mut Address,
+                others.len() / Self::STEP,
+            );
+            others.iter_mut().for_each(|block| block.0 &= !SEAL);
+            flush(others);
+            flush(&mut [Address(newest)]);
         }
     }
+}
 
-    /// Lets `change` work on the lowest `count` entries; it returns how many hold blocks afterwards.
-    pub(super) fn edit(&self, count: usize, change: impl FnOnce(&mut [usize]) -> usize) {
-        assert!(count <= self.depth());
+/// A stack as its owner sees it while it has the cache's claim: with no seal and no visitor.
+#[derive(Clone, Copy)]
+pub(super) struct Open<'a>(pub &'a Stack);
+
+impl Open<'_> {
+    /// Lets `work` have the lowest `count` entries.
+    fn with_entries<T>(self, count: usize, work: impl FnOnce(&mut [Address]) -> T) -> T {
+        assert!(count <= self.0.depth());
         // SAFETY: the array has that many entries, of mapped memory, and only this thread uses it.
-        let len = change(unsafe { core::slice::from_raw_parts_mut(self.bottom(), count) });
-        self.top.store(self.bottom().wrapping_add(len.min(count)), Relaxed);
+        work(unsafe { core::slice::from_raw_parts_mut(self.0.bottom() as *mut Address, count) })
     }
 
-    /// Removes the oldest blocks, all but `keep`, and passes them to `flush`.
-    pub(super) fn shed(&self, keep: usize, flush: impl FnOnce(&mut [usize])) {
-        let len = self.len();
-        if len > keep {
-            self.edit(len, |blocks| {
-                flush(&mut blocks[..len - keep]);
-                blocks.copy_within(len - keep.., 0);
-                keep
+    fn set_len(self, len: usize) {
+        self.0.set_top(self.0.bottom() + len * Stack::STEP, Relaxed);
+    }
+
+    /// Whether the newest blocks are spread over several units, or too few to tell.
+    pub fn is_scattered(self) -> bool {
+        const SAMPLE: usize = 7;
+        self.with_entries(self.0.len(), |blocks| {
+            let jumps = |newest: &[Address; SAMPLE]| {
+                newest.windows(2).filter(|pair| pair[0].0 / UNIT != pair[1].0 / UNIT).count()
+            };
+            blocks.last_chunk().is_none_or(|newest| jumps(newest) > 1)
+        })
+    }
+
+    /// Lets `fill` put up to `count` blocks in the empty stack; it returns how many.
+    pub fn refill(self, count: usize, fill: impl FnOnce(&mut [Address]) -> usize) {
+        self.set_len(self.with_entries(count, fill).min(count));
+    }
+
+    /// Removes all blocks but `keep`, and passes them to `flush`. They are out of the stack by then,
+    /// in case it finds a fault and a crash handler allocates.
+    pub fn shed(self, keep: Keep, flush: impl FnOnce(&mut [Address])) {
+        let (len, Keep::Newest(count) | Keep::Oldest(count)) = (self.0.len(), keep);
+        if len > count {
+            self.set_len(count);
+            self.with_entries(len, |blocks| {
+                if let Keep::Newest(_) = keep {
+                    (0..count).for_each(|index| blocks.swap(index, index + len - count));
+                }
+                flush(&mut blocks[count..]);
             });
         }
     }
 
     /// Changes to an order that holds the present blocks. Fails if there is no memory.
-    pub(super) fn set_order(&self, order: u32) -> Option<()> {
-        let bytes = |order: u32| size_of::<usize>() << order;
-        let (old, len) = (self.bottom().wrapping_sub(1), self.len());
+    pub fn set_order(self, order: u32, pool: &Pool) -> Option<()> {
+        let (Self(stack), bytes) = (self, |order: u32| Stack::STEP << order);
+        let (old, len, old_order) =
+            ((stack.bottom() as *mut Address).wrapping_sub(1), stack.len(), stack.order());
         assert!(len <= depth_of(order));
         let mut new = old;
-        if order == 0
-            || self.order() == 0
-            || chunk_size(bytes(order)) != chunk_size(bytes(self.order()))
+        if order == 0 || old_order == 0 || chunk_size(bytes(order)) != chunk_size(bytes(old_order))
         {
-            let mut pool = POOL.lock();
-            new = NO_BLOCKS.as_ptr().cast_mut();
+            new = NO_BLOCKS.as_ptr().cast_mut().cast();
             // SAFETY: both arrays have room for the null and the blocks, and those of an order
             // above 0 belong to the pool.
             unsafe {
@@ -213,16 +286,21 @@ impl Stack {
                     new = pool.take(bytes(order))?.as_ptr().cast();
                     new.copy_from_nonoverlapping(old, 1 + len);
                 }
-                if self.order() > 0 {
-                    pool.give(NonNull::new_unchecked(old).cast(), bytes(self.order()));
+                if old_order > 0 {
+                    pool.give(NonNull::new_unchecked(old).cast(), bytes(old_order));
                 }
             }
         }
-        let end = new.wrapping_add(1 << order);
-        self.top.store(new.wrapping_add(1 + len), Relaxed);
-        self.end.store(end, Relaxed);
-        self.state.store((16 * self.overflows() + order) as u8, Relaxed);
-        self.hot_end.set(if self.lane == Lane::FullHeader { end } else { null_mut() });
+        stack.top.store(new.wrapping_add(1 + len), Relaxed);
+        stack.end.store(new.wrapping_add(1 << order), Relaxed);
+        stack.state.store((16 * stack.overflows() + order) as u8, Relaxed);
+        stack.set_lane(stack.lane());
         Some(())
     }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Keep {
+    Newest(usize),
+    Oldest(usize),
 }

@@ -6,7 +6,7 @@
 //! they have bins of their own.
 
 use super::header;
-use crate::os::memory::KIB;
+use crate::os::{address::Address, address::Size, memory::KIB};
 
 pub const UNIT: usize = 64 * KIB;
 pub const MIN_ALIGN: usize = 16;
@@ -14,7 +14,10 @@ pub const TINY_MAX: usize = 1039;
 pub const MID_MAX: usize = 256 * KIB + LINE;
 /// No address space is this big. Refusing here keeps all later rounding from overflowing.
 pub const MAX_REQUEST: usize = 1 << 56;
-const LINE: usize = 64;
+pub const LINE: usize = 64;
+/// Blocks that start at the same offset in a page fight for the same cache sets, so runs start their
+/// blocks at this many different lines. It is prime, so that every `n`th run takes them all too.
+pub const STAGGERS: usize = 53;
 
 /// Index 0 stands for "nothing here" in the unit tables.
 const LARGE_INDEX: usize = 1;
@@ -38,16 +41,37 @@ impl Bin {
         (TINY as u8..BINS as u8).map(Self)
     }
 
+    /// The bin for any request that has one. A tiny slot must hold `overhead` more bytes.
+    ///
+    /// The fast paths each take one of these branches, by calling it directly.
+    #[inline(always)]
+    pub fn for_request(size: usize, align: usize, overhead: usize) -> Option<Self> {
+        match size {
+            _ if align > MIN_ALIGN => {
+                Self::aligned_tiny(size.saturating_add(overhead).saturating_sub(1), align)
+                    .or_else(|| Self::aligned_mid(size, align))
+            }
+            ..=TINY_MAX => Some(Self::bare(size + overhead)),
+            _ => (size <= MID_MAX).then(|| Self::mid(size)),
+        }
+    }
+
     /// The smallest tiny bin that has room for `size` bytes and a header. `size` is below 1056.
     #[inline(always)]
     pub fn tiny(size: usize) -> Self {
-        TINY_BY_SIZE[size / 16 + 1]
+        Self((Self::tiny_fourfold(size) / 4) as u8)
     }
 
     /// The smallest tiny bin that has room for `size` bytes and no header.
     #[inline(always)]
     pub fn bare(size: usize) -> Self {
-        TINY_BY_SIZE[size.wrapping_add(15) / 16]
+        Self(TINY_BY_SIZE[size.wrapping_add(15) / 16] / 4)
+    }
+
+    /// Four times the index of `Bin::tiny(size)`, which the compiler cannot work back to.
+    #[inline(always)]
+    pub fn tiny_fourfold(size: usize) -> usize {
+        TINY_BY_SIZE[size / 16 + 1].into()
     }
 
     /// The bin for `size` in `TINY_MAX + 1..=MID_MAX`.
@@ -69,7 +93,7 @@ impl Bin {
 
     /// The mid bin for a request that `aligned_tiny` has none for.
     #[inline(always)]
-    pub fn aligned_mid(size: usize, align: usize) -> Option<Self> {
+    fn aligned_mid(size: usize, align: usize) -> Option<Self> {
         if size > MID_MAX || align > UNIT {
             None
         } else if align <= LINE {
@@ -174,6 +198,23 @@ impl Shape {
         (slot * self.size as usize == offset && slot < self.slots as usize).then_some(slot)
     }
 
+    /// Where the first block lies in an arena's `ordinal`th run. Ordinary mid slabs use their spare end to
+    /// start at different lines of a page, as the slots within one do.
+    pub fn first_in(&self, ordinal: usize) -> usize {
+        let (slots, size) = (self.slots as usize, self.size as usize);
+        let spare_lines = (self.units as usize * UNIT - slots * size) / LINE;
+        match self.first {
+            0 if self.alignment() == LINE => ordinal * slots % STAGGERS % (spare_lines + 1) * LINE,
+            first => first.into(),
+        }
+    }
+
+    /// The bytes in this many slots.
+    #[inline(always)]
+    pub fn bytes(&self, slots: usize) -> Size {
+        Size(self.size as usize * slots)
+    }
+
     pub fn alignment(&self) -> usize {
         1 << (self.size | self.first as u32 | UNIT as u32).trailing_zeros()
     }
@@ -195,7 +236,7 @@ impl Ruler {
     pub const NOTHING: Self = Self { inverse: 0, first_sixteenths: 0 };
 
     #[inline(always)]
-    pub fn is_on_boundary(self, address: usize) -> bool {
+    pub fn is_on_boundary(&self, Address(address): Address) -> bool {
         let offset = ((address % UNIT) as u32).wrapping_sub(16 * self.first_sixteenths as u32);
         offset.wrapping_mul(self.inverse) < 1 << 20
     }
@@ -233,16 +274,17 @@ static SHAPES: [Shape; BINS] = {
     shapes
 };
 
-/// By the sixteens of bytes that a slot must have. Not a static, so that other crates
-/// can fold it for a constant size.
-const TINY_BY_SIZE: &[Bin; 67] = &{
-    let mut table = [Bin::NONE; 67];
+/// By the sixteens of bytes that a slot must have: four times the bin, which an address's scale of
+/// eight turns into the offset of its stack. Not a static, so that other crates can fold it for a
+/// constant size.
+const TINY_BY_SIZE: &[u8; 67] = &{
+    let mut table = [0; 67];
     let (mut index, mut step) = (0, 0);
     while index < table.len() {
         if tiny_size(step) < 16 * index {
             step += 1;
         }
-        table[index] = Bin((TINY + step) as u8);
+        table[index] = 4 * (TINY + step) as u8;
         index += 1;
     }
     table
@@ -291,7 +333,10 @@ mod tests {
             let stride = if bin.is_tiny() { 1 } else { 16 };
             for address in (0..shape.units as usize * UNIT).step_by(stride) {
                 let slot = address.checked_sub(first).filter(|offset| offset % size == 0);
-                assert!(!bin.is_tiny() || shape.ruler.is_on_boundary(address) == slot.is_some());
+                assert!(
+                    !bin.is_tiny()
+                        || shape.ruler.is_on_boundary(Address(address)) == slot.is_some()
+                );
                 let slot =
                     slot.map(|offset| offset / size).filter(|&slot| slot < shape.slots as usize);
                 assert_eq!(shape.slot_at(address.wrapping_sub(first)), slot);

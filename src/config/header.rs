@@ -1,5 +1,7 @@
 //! The byte before a tiny block.
 
+use crate::os::address::Address;
+
 pub const HEADER_MAGIC: u8 = 0xA0;
 pub const HEADER_CLASS_MASK: u8 = 0x0F;
 /// What `free` leaves in the header. No live header has this value.
@@ -25,15 +27,15 @@ pub const fn for_class(class: u8) -> u8 {
 /// # Safety
 /// `block` is the address of a block in a tiny slab.
 #[inline(always)]
-pub unsafe fn read(block: usize) -> u8 {
+pub unsafe fn read(block: Address) -> u8 {
     // SAFETY: the byte before such a block is in the same slab.
-    unsafe { *((block - 1) as *const u8) }
+    unsafe { *block.pointer().sub(1) }
 }
 
 /// # Safety
 /// `block` is a tiny block that the caller owns, and the header mode is not OFF.
 #[inline(always)]
-pub unsafe fn write(block: usize, value: u8) {
+pub unsafe fn write(block: Address, value: u8) {
     // SAFETY: the byte before such a block is the first of its slot.
-    unsafe { *((block - 1) as *mut u8) = value };
+    unsafe { *block.pointer().sub(1) = value };
 }

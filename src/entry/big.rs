@@ -2,75 +2,59 @@
 
 use crate::cache::Cache;
 use crate::config::bins::{MAX_REQUEST, MID_MAX, UNIT};
-use crate::config::snapshot::{Snapshot, snapshot};
+use crate::config::snapshot::snapshot;
 use crate::observe::profile;
-use crate::os::memory::{KIB, MIB};
-use crate::pages::{PAGES, heap::Purpose, usage};
-use core::ops::Range;
+use crate::os::address::{Address, Size};
+use crate::os::memory::page_size;
+use crate::pages::big::{Big, Purpose};
+use crate::upkeep::{ALLOCATOR, HEAP, thread};
 
 #[inline(never)]
-pub fn allocate(size: usize, align: usize, purpose: Purpose) -> Option<usize> {
-    let big = PAGES.lock().take_big(size, align, purpose)?;
-    usage::add(big.len as isize);
-    if purpose == Purpose::Zeroed {
-        // SAFETY: the range is inside the new block.
-        unsafe { clear(big.written) };
-    }
-    Some(big.start)
+pub fn allocate(
+    cache: &'static Cache,
+    size: usize,
+    align: usize,
+    purpose: Purpose,
+) -> Option<Address> {
+    let take = || HEAP.pages.take_big(ALLOCATOR.shard(cache), Size(size), Size(align), purpose);
+    ALLOCATOR.slowly(cache, Size::ZERO, take).map(Big::address)
 }
 
-/// Zeroes `range`, which is whole units. If nearly all of a sample of its pages are still zero,
-/// the last user hardly touched it and the next is probably the same code. Handing the pages back
-/// then beats writing to each.
-///
 /// # Safety
-/// The range is the caller's.
-unsafe fn clear(range: Range<usize>) {
-    const PROBES: usize = 16;
-    const PAGE: usize = 4 * KIB;
-    let is_written = |&probe: &usize| {
-        let page = (range.start + range.len() / PROBES * probe + range.len() / 37) & !(PAGE - 1);
-        // SAFETY: the page is inside the range.
-        unsafe { &*(page as *const [u64; PAGE / 8]) }.iter().fold(0, |all, word| all | word) != 0
-    };
-    // SAFETY: the caller's promise.
-    unsafe {
-        let sparse =
-            range.len() >= 4 * MIB && (0..PROBES).filter(is_written).nth(PROBES / 8).is_none();
-        if !sparse || PAGES.lock().purge_in_use(range.clone()) == 0 {
-            (range.start as *mut u8).write_bytes(0, range.len());
-        }
-    }
-}
-
+/// The block is live, and the caller gives it up.
 #[inline(never)]
-pub fn free(address: usize, len: usize, snapshot: &Snapshot) {
-    if snapshot.samples() {
-        profile::forget(address);
+pub unsafe fn free(block: Big) {
+    if snapshot().samples() {
+        profile::forget(block.address().0);
     }
-    usage::add(-(len as isize));
-    PAGES.lock().give_big(address, len);
+    // SAFETY: the caller's promise.
+    ALLOCATOR.slowly(Cache::current(), block.len(), || unsafe { HEAP.pages.give_big(block) });
 }
 
 /// The block with its new size, if that needs no copy.
-pub fn resize(pointer: *mut u8, len: usize, size: usize, align: usize) -> Option<*mut u8> {
-    if size <= len && len - size < UNIT.max(len / 8) {
-        return Some(pointer);
+///
+/// # Safety
+/// The block is live, and the caller gives it up for the result.
+pub unsafe fn resize(block: Big, size: usize, align: usize) -> Option<Address> {
+    let (address, usable) = (block.address(), block.usable_size().0);
+    if size <= usable && usable - size < UNIT.max(usable / 8) {
+        return Some(address);
     }
     if !(MID_MAX / 2..MAX_REQUEST).contains(&size) {
         return None;
     }
     // Under the profiler a resize is a free and an allocation. The old address may become another
     // thread's as soon as the page heap has moved the block, so the sample goes first.
-    let (cache, samples) = (Cache::attach(), snapshot().samples());
-    let forgotten = samples.then(|| profile::forget(pointer as usize)).flatten();
-    let Some((start, new_len)) = PAGES.lock().resize_big(pointer as usize, len, size, align) else {
-        forgotten.inspect(|&sample| profile::restore(pointer as usize, sample));
+    let (cache, samples) = (thread::cache(), snapshot().samples());
+    let forgotten = samples.then(|| profile::forget(address.0)).flatten();
+    // SAFETY: the caller's promise. `mremap` keeps no alignment beyond a page.
+    let resize = || unsafe { HEAP.pages.resize_big(block, Size(size), align <= page_size()) };
+    let Some(resized) = ALLOCATOR.slowly(cache, Size(usable.saturating_sub(size)), resize) else {
+        forgotten.inspect(|&sample| profile::restore(address.0, sample));
         return None;
     };
-    usage::add(new_len as isize - len as isize);
     if let Some(weight) = samples.then(|| profile::weigh(cache, size)).flatten() {
-        profile::record(cache, start, size, weight);
+        profile::record(cache, resized.address().0, size, weight);
     }
-    Some(start as *mut u8)
+    Some(resized.address())
 }

@@ -1,50 +1,48 @@
 //! From an address that the program passed in to the live block that it names, or the fault.
 
 use super::general::class_of;
-use crate::cache::stack::{Lane, Stack};
-use crate::config::bins::{Bin, UNIT};
+use crate::cache::stack::Lane;
+use crate::config::bins::{Bin, Ruler};
 use crate::config::header::{self, RETIRED};
 use crate::config::misuse::Fault;
-use crate::config::snapshot::{HeaderMode, Snapshot};
+use crate::config::snapshot::Snapshot;
 use crate::observe::guard;
-use crate::os::foreign::ForeignBlock;
-use crate::pages::{PAGES, WINDOW, heap::Place, segment::Unit};
-use crate::slabs::{self, live::LiveByte, slab::Slab};
-use core::sync::atomic::Ordering::Relaxed;
+use crate::os::{address::Address, foreign::ForeignBlock};
+use crate::pages::big::{Big, Place};
+use crate::pages::{WINDOW, segment::Unit};
+use crate::slabs::{live::LiveByte, slab::Slab};
+use crate::upkeep::HEAP;
 
 #[derive(Clone, Copy)]
 pub enum Block {
-    Tiny {
+    /// Tiny or mid.
+    InSlab {
         bin: Bin,
         usable: usize,
     },
-    Mid(Bin),
-    /// Large or huge, of this length.
-    Big(usize),
+    /// Large or huge.
+    Big(Big),
     Foreign(ForeignBlock),
 }
 
-/// Whether `address` is a live tiny block with a whole header. The header alone would not do,
-/// since a block's contents can imitate one.
+/// The check of every path: whether `address` is a live block, as far as `lane` can tell. A header
+/// alone would not do, since a block's contents can imitate one.
 ///
 /// # Safety
-/// `address` lies in a slab of the stack's bin, which is tiny.
+/// Here and in `retire`, `address` lies in a slab of a bin that can have this lane and ruler.
 #[inline(always)]
-pub unsafe fn has_header(stack: &Stack, address: usize) -> bool {
-    // SAFETY: the byte before a boundary is in the slab.
-    stack.ruler.is_on_boundary(address) && unsafe { header::read(address) } == stack.header
-}
-
-/// Whether `address` passes the check of its bin's direct route.
-///
-/// # Safety
-/// The window has `address` in the stack's bin.
-#[inline(always)]
-pub unsafe fn passes(stack: &Stack, lane: Lane, address: usize) -> bool {
-    // SAFETY: the lane says which kind of bin it is.
+pub unsafe fn is_live(
+    address: Address,
+    lane: Lane,
+    ruler: &Ruler,
+    header: impl FnOnce() -> u8,
+) -> bool {
+    // SAFETY: the lane says which kind of bin it is, and the byte before a boundary is in the slab.
     unsafe {
         match lane {
-            Lane::FullHeader | Lane::LightHeader => has_header(stack, address),
+            Lane::FullHeader | Lane::LightHeader => {
+                ruler.is_on_boundary(address) && header::read(address) == header()
+            }
             Lane::LiveByte => LiveByte::of(address).is_live(),
             Lane::NoHeader => true,
             Lane::Cold | Lane::Counted | Lane::Monolithic => false,
@@ -52,86 +50,88 @@ pub unsafe fn passes(stack: &Stack, lane: Lane, address: usize) -> bool {
     }
 }
 
+/// Makes a live block fail that check, if the lane can.
+///
+/// # Safety
+/// As for `is_live`, and the caller gives the block up.
+#[inline(always)]
+pub unsafe fn retire(address: Address, lane: Lane) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match lane {
+            Lane::FullHeader => header::write(address, RETIRED),
+            Lane::LiveByte => LiveByte::of(address).set_freed(),
+            _ => {}
+        }
+    }
+}
+
 impl Block {
     /// The live block that starts at `address`. A freed one gives `Fault::DoubleFree`.
     #[inline(always)]
-    pub fn at(address: usize, snapshot: &Snapshot) -> Result<Self, Fault> {
-        let bin = match WINDOW.bin(address) {
-            Some(bin) if bin != Bin::NONE => bin,
-            _ => match locate(address) {
-                Place::Marked(bin) => bin,
-                place => return Self::outside_units(address, place),
-            },
-        };
-        // SAFETY: the address lies in a unit that is marked with `bin`.
+    pub fn at(address: Address, snapshot: &Snapshot) -> Result<Self, Fault> {
+        // SAFETY: the window and the page heap each say what the address's unit is marked with.
         unsafe {
-            if bin.is_tiny() {
-                check_tiny(address, bin, snapshot).map(|usable| Self::Tiny { bin, usable })
-            } else if bin == Bin::LARGE {
-                let units = Unit::containing(address).descriptor().units.load(Relaxed) as usize;
-                address
-                    .is_multiple_of(UNIT)
-                    .then_some(Self::Big(units * UNIT))
-                    .ok_or(Fault::Interior)
-            } else if LiveByte::of(address).is_live() {
-                Ok(Self::Mid(bin))
-            } else {
-                Err(Slab::containing(address)
-                    .slot_at(address)
-                    .map_or(Fault::Interior, |_| Fault::DoubleFree))
+            let place = match WINDOW.bin(address) {
+                Some(bin) if bin != Bin::NONE => {
+                    Place::in_marked_unit(address, Unit::containing(address), bin)
+                }
+                _ => locate(address),
+            };
+            match place {
+                Place::Slab(bin) => Self::in_slab(address, bin, snapshot),
+                Place::Big(block) => Ok(Self::Big(block)),
+                Place::Interior => Err(Fault::Interior),
+                Place::Freed => Err(Fault::DoubleFree),
+                Place::Unknown => {
+                    ForeignBlock::recognise(address.0).map(Self::Foreign).ok_or(Fault::Invalid)
+                }
             }
         }
     }
 
-    #[cold]
-    fn outside_units(address: usize, place: Place) -> Result<Self, Fault> {
-        match place {
-            Place::Huge(len) => Ok(Self::Big(len)),
-            Place::Interior => Err(Fault::Interior),
-            Place::Freed => Err(Fault::DoubleFree),
-            Place::Marked(_) | Place::Unknown => {
-                ForeignBlock::recognise(address).map(Self::Foreign).ok_or(Fault::Invalid)
+    /// # Safety
+    /// `address` lies in a slab of `bin`.
+    #[inline(always)]
+    unsafe fn in_slab(address: Address, bin: Bin, snapshot: &Snapshot) -> Result<Self, Fault> {
+        let (lane, shape) = (Lane::direct(bin, snapshot), bin.shape());
+        // SAFETY: the caller's promise. The guard is asked only about the start of a slot.
+        unsafe {
+            let is_slot = || Slab::containing(address).slot_at(address).is_some();
+            let usable = match lane {
+                Lane::LiveByte => shape.size as usize,
+                _ if (snapshot.guard || lane == Lane::NoHeader) && !is_slot() => {
+                    return Err(Fault::Interior);
+                }
+                _ if snapshot.guard => guard::Slot::of(address, bin).size()?,
+                _ => shape.size as usize - snapshot.header_len(),
+            };
+            if is_live(address, lane, &shape.ruler, || {
+                header::for_class(class_of(snapshot, bin, usable))
+            }) {
+                Ok(Self::InSlab { bin, usable })
+            } else if !is_slot() {
+                Err(Fault::Interior)
+            // A purge may have zeroed a retired header.
+            } else if !bin.is_tiny() || header::read(address) == RETIRED || HEAP.is_unused(address)
+            {
+                Err(Fault::DoubleFree)
+            } else {
+                Err(Fault::HeaderOverwritten)
             }
         }
     }
 
     pub fn usable_size(self) -> usize {
         match self {
-            Self::Tiny { usable, .. } | Self::Big(usable) => usable,
-            Self::Mid(bin) => bin.shape().size as usize,
+            Self::InSlab { usable, .. } => usable,
+            Self::Big(block) => block.usable_size().0,
             Self::Foreign(block) => block.usable_size(),
         }
     }
 }
 
 #[cold]
-fn locate(address: usize) -> Place {
-    PAGES.lock().locate(address)
-}
-
-/// The usable size of the live tiny block at `address`.
-///
-/// # Safety
-/// `address` lies in a slab of `bin`.
-#[inline(always)]
-unsafe fn check_tiny(address: usize, bin: Bin, snapshot: &Snapshot) -> Result<usize, Fault> {
-    if bin.shape().slot_at((address % UNIT).wrapping_sub(bin.shape().first as usize)).is_none() {
-        return Err(Fault::Interior);
-    }
-    // SAFETY: the address starts a block of `bin`.
-    unsafe {
-        let usable = match snapshot.guard {
-            true => guard::Slot::of(address, bin).size()?,
-            false => bin.shape().size as usize - snapshot.header_len(),
-        };
-        if snapshot.header == HeaderMode::Off {
-            return Ok(usable);
-        }
-        match header::read(address) {
-            byte if byte == header::for_class(class_of(snapshot, bin, usable)) => Ok(usable),
-            // A trim may have zeroed a retired header.
-            byte if byte == RETIRED || slabs::is_unused(address) => Err(Fault::DoubleFree),
-            _ => Err(Fault::HeaderOverwritten),
-        }
-    }
+fn locate(address: Address) -> Place {
+    HEAP.pages.locate(address)
 }

@@ -1,14 +1,11 @@
-//! `free`: the hot function, its cold helper, and the monolithic routine that they replace.
+//! `free`: the hot function and its cold helper.
 
-use super::{block, routed::free_routed};
+use super::{arms::free_by_lane, block, routed::free_routed};
 use crate::cache::Cache;
 use crate::cache::stack::{Lane, Stack};
-use crate::config::bins::Bin;
-use crate::config::header::{self, C7, RETIRED};
-use crate::config::snapshot::snapshot;
-use crate::observe::counters::{FreePath, count_free};
+use crate::observe::counters::FreePath;
+use crate::os::address::Address;
 use crate::pages::WINDOW;
-use crate::slabs::live::LiveByte;
 
 /// # Safety
 /// `pointer` is null or a live block that the caller gives up. Most other values abort.
@@ -24,23 +21,21 @@ pub unsafe fn free(pointer: *mut u8) {
 /// # Safety
 /// As for `free`.
 #[inline(always)]
-pub unsafe fn free_or(pointer: *mut u8, otherwise: impl FnOnce(usize, &Stack)) {
-    let address = pointer as usize;
+pub unsafe fn free_or(pointer: *mut u8, otherwise: impl FnOnce(Address, &Stack)) {
+    let address = Address(pointer as usize);
     // SAFETY: the window gives the address's bin, and the block is checked before it is taken.
     unsafe {
         let Some(bin) = WINDOW.bin(address) else {
-            return if address != 0 {
+            return if !pointer.is_null() {
                 free_cold(address)
             };
         };
         let stack = Cache::current().stack(bin);
         let Some(vacancy) = stack.hot_vacancy() else { return otherwise(address, stack) };
-        if !block::has_header(stack, address) {
+        if !block::is_live(address, Lane::FullHeader, &stack.ruler, || stack.header) {
             return free_cold(address);
         }
-        vacancy.fill(address);
-        // Last, or the compiler makes this path jump to the ending that the others have.
-        header::write(address, RETIRED);
+        vacancy.fill(address, || block::retire(address, Lane::FullHeader));
     }
 }
 
@@ -49,29 +44,14 @@ pub unsafe fn free_or(pointer: *mut u8, otherwise: impl FnOnce(usize, &Stack)) {
 /// # Safety
 /// As for `free`, and the window has `address` in the stack's bin.
 #[inline(always)]
-pub unsafe fn free_diverted(address: usize, stack: &Stack) {
+pub unsafe fn free_diverted(address: Address, stack: &Stack) {
     super::unlikely();
     // SAFETY: the caller's promise.
     unsafe {
-        match stack.lane {
+        match stack.lane() {
             Lane::NoHeader => push_or_cold(address, stack, Lane::NoHeader),
             Lane::LiveByte => push_or_cold(address, stack, Lane::LiveByte),
             _ => free_by_lane(address, stack),
-        }
-    }
-}
-
-/// Out of line, or all the lanes would share one slow jump table.
-#[inline(never)]
-#[unsafe(link_section = ".text.hot.arms")]
-unsafe extern "C" fn free_by_lane(address: usize, stack: &Stack) {
-    // SAFETY: as for `free_diverted`.
-    unsafe {
-        match stack.lane {
-            Lane::Monolithic => free_monolithic(address),
-            Lane::LightHeader => push_or_cold(address, stack, Lane::LightHeader),
-            Lane::Counted => free_counted(address, stack),
-            _ => free_cold(address),
         }
     }
 }
@@ -81,27 +61,20 @@ unsafe extern "C" fn free_by_lane(address: usize, stack: &Stack) {
 /// # Safety
 /// As for `free_diverted`, and `lane` is the bin's.
 #[inline(always)]
-unsafe fn push(address: usize, stack: &Stack, lane: Lane) -> bool {
-    let Some(vacancy) = stack.vacancy() else { return false };
+pub(super) unsafe fn push(address: Address, stack: &Stack, lane: Lane) -> bool {
     // SAFETY: the caller's promise; the block is checked before it is taken.
     unsafe {
-        if !block::passes(stack, lane, address) {
-            return false;
-        }
-        match lane {
-            Lane::FullHeader => header::write(address, RETIRED),
-            Lane::LiveByte => LiveByte::of(address).set_freed(),
-            _ => {}
-        }
-        vacancy.fill(address);
+        let vacancy = stack
+            .vacancy()
+            .filter(|_| block::is_live(address, lane, &stack.ruler, || stack.header));
+        vacancy.map(|vacancy| vacancy.fill(address, || block::retire(address, lane))).is_some()
     }
-    true
 }
 
 /// # Safety
 /// As for `push`.
 #[inline(always)]
-unsafe fn push_or_cold(address: usize, stack: &Stack, lane: Lane) {
+pub(super) unsafe fn push_or_cold(address: Address, stack: &Stack, lane: Lane) {
     // SAFETY: the caller's promise.
     unsafe {
         if !push(address, stack, lane) {
@@ -110,39 +83,10 @@ unsafe fn push_or_cold(address: usize, stack: &Stack, lane: Lane) {
     }
 }
 
-/// The hot function under `HAKMEM_STATS`: the same decisions, counted.
-#[cold]
-#[inline(never)]
-unsafe extern "C" fn free_counted(address: usize, stack: &Stack) {
-    let bin = WINDOW.bin(address).unwrap_or(Bin::NONE);
-    let (lane, class) = (Lane::of(bin, snapshot()), bin.shape().class);
-    // SAFETY: as for `free_diverted`.
-    unsafe {
-        if lane == Lane::Monolithic {
-            free_monolithic(address);
-        } else if push(address, stack, lane) {
-            count_free(class, if class == C7 { FreePath::Ultra } else { FreePath::Direct });
-        } else {
-            free_cold(address);
-        }
-    }
-}
-
 /// HOTCOLD's cold helper: a full stack, a class whose direct route is off, or another tier.
 #[cold]
 #[inline(never)]
-unsafe extern "C" fn free_cold(address: usize) {
+pub(super) unsafe extern "C" fn free_cold(address: Address) {
     // SAFETY: as for `free`.
     unsafe { free_routed(address, FreePath::Cold) }
-}
-
-/// The other arm of HOTCOLD: snapshot and route are consulted on every call.
-///
-/// # Safety
-/// As for `free`, but `address` is not null.
-#[inline(never)]
-#[unsafe(link_section = ".text.hot.arms")]
-pub unsafe extern "C" fn free_monolithic(address: usize) {
-    // SAFETY: as for `free`.
-    unsafe { free_routed(address, FreePath::Monolithic) }
 }

@@ -1,24 +1,21 @@
 //! The allocation path that can serve any request under any settings.
 
-use super::{big, trim};
+use super::{big, tick};
 use crate::cache::Cache;
-use crate::config::bins::{Bin, MAX_REQUEST, MID_MAX, MIN_ALIGN, TINY_MAX};
-use crate::config::header;
+use crate::config::bins::{Bin, MAX_REQUEST};
 use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot, snapshot};
+use crate::config::{header, tuning};
 use crate::observe::{counters, guard, profile};
-use crate::os::glibc::set_errno;
-use crate::pages::heap::Purpose;
-use crate::slabs::{self, SAMPLED, live::LiveByte};
+use crate::os::address::{Address, Size};
+use crate::os::c_library::set_errno;
+use crate::pages::{big::Purpose, ledger::SAMPLED};
+use crate::slabs::{block::FreeBlock, live::LiveByte};
+use crate::upkeep::{ALLOCATOR, HEAP, thread};
 
 /// What a tiny slot holds besides the block.
 #[inline(always)]
-fn overhead(snapshot: &Snapshot) -> usize {
+pub fn overhead(snapshot: &Snapshot) -> usize {
     snapshot.header_len() + if snapshot.guard { guard::OVERHEAD } else { 0 }
-}
-
-#[inline(always)]
-pub fn tiny_bin(snapshot: &Snapshot, size: usize) -> Bin {
-    Bin::bare(size + overhead(snapshot))
 }
 
 /// The class of a tiny block. The guard may need a slot of the next class for it.
@@ -32,7 +29,7 @@ pub fn class_of(snapshot: &Snapshot, bin: Bin, size: usize) -> u8 {
 /// # Safety
 /// `block` is a free block of `bin`, taken for a request of `size` bytes.
 #[inline(always)]
-pub unsafe fn write_header(snapshot: &Snapshot, block: usize, bin: Bin, size: usize) -> *mut u8 {
+pub unsafe fn write_header(snapshot: &Snapshot, block: Address, bin: Bin, size: usize) -> *mut u8 {
     let value = header::for_class(class_of(snapshot, bin, size));
     // SAFETY: the caller's promise.
     unsafe {
@@ -41,7 +38,7 @@ pub unsafe fn write_header(snapshot: &Snapshot, block: usize, bin: Bin, size: us
             HeaderMode::Light if header::read(block) == value => {}
             _ => header::write(block, value),
         }
-        if snapshot.guard { arm_guard(block, bin, size) } else { block as *mut u8 }
+        if snapshot.guard { arm_guard(block, bin, size) } else { block.pointer() }
     }
 }
 
@@ -49,10 +46,10 @@ pub unsafe fn write_header(snapshot: &Snapshot, block: usize, bin: Bin, size: us
 /// As for `write_header`.
 #[cold]
 #[inline(never)]
-unsafe extern "C" fn arm_guard(block: usize, bin: Bin, size: usize) -> *mut u8 {
+unsafe extern "C" fn arm_guard(block: Address, bin: Bin, size: usize) -> *mut u8 {
     // SAFETY: the caller's promise.
     unsafe { guard::Slot::of(block, bin) }.arm(size);
-    block as *mut u8
+    block.pointer()
 }
 
 /// HOTFULL's cold helper, for LIGHT and the guard.
@@ -61,7 +58,7 @@ unsafe extern "C" fn arm_guard(block: usize, bin: Bin, size: usize) -> *mut u8 {
 /// As for `write_header`.
 #[cold]
 #[inline(never)]
-unsafe fn write_header_slow(snapshot: &Snapshot, block: usize, bin: Bin, size: usize) -> *mut u8 {
+unsafe fn write_header_slow(snapshot: &Snapshot, block: Address, bin: Bin, size: usize) -> *mut u8 {
     // SAFETY: the caller's promise.
     unsafe { write_header(snapshot, block, bin, size) }
 }
@@ -70,15 +67,27 @@ unsafe fn write_header_slow(snapshot: &Snapshot, block: usize, bin: Bin, size: u
 #[inline(never)]
 pub extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) -> *mut u8 {
     if size | align < MAX_REQUEST {
-        let (cache, snapshot) = (Cache::attach(), snapshot());
+        let (cache, snapshot) = (thread::cache(), snapshot());
+        let bin = Bin::for_request(size, align, overhead(snapshot));
+        tick::count(cache, bin);
         let weight = if snapshot.samples() { profile::weigh(cache, size) } else { None };
-        for reclaimed in [false, true] {
-            if let Some(block) = attempt(size, align, purpose, cache, snapshot, weight.is_some()) {
-                weight.inspect(|&weight| profile::record(cache, block, size, weight));
-                return block as *mut u8;
+        for is_last in [false, true] {
+            let block = match bin {
+                Some(bin) => {
+                    take(cache, bin, weight.is_some()).map(|it| issue(it, size, purpose, snapshot))
+                }
+                None => big::allocate(cache, size, align, purpose),
+            };
+            if let Some(block) = block {
+                if purpose != Purpose::Zeroed {
+                    // SAFETY: the block is new, and at least that long.
+                    unsafe { perturb(block, size, |byte| !byte) };
+                }
+                weight.inspect(|&weight| profile::record(cache, block.0, size, weight));
+                return block.pointer();
             }
-            if !reclaimed {
-                trim::make_room();
+            if is_last || !ALLOCATOR.make_room(cache, Size(size)) {
+                break;
             }
         }
     }
@@ -86,32 +95,30 @@ pub extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) 
     core::ptr::null_mut()
 }
 
-/// The bin for a request, unless it needs a large or huge block.
+/// Fills a block for `M_PERTURB`, if that is set.
+///
+/// # Safety
+/// The caller owns `len` bytes at `block`.
 #[inline(always)]
-pub fn bin_for(snapshot: &Snapshot, size: usize, align: usize) -> Option<Bin> {
-    match size {
-        _ if align > MIN_ALIGN => {
-            Bin::aligned_tiny((size + overhead(snapshot)).saturating_sub(1), align)
-                .or_else(|| Bin::aligned_mid(size, align))
-        }
-        ..=TINY_MAX => Some(tiny_bin(snapshot, size)),
-        _ => (size <= MID_MAX).then(|| Bin::mid(size)),
+pub unsafe fn perturb(block: Address, len: usize, pattern: impl FnOnce(u8) -> u8) {
+    if let byte @ 1.. = tuning::perturb() {
+        // SAFETY: the caller's promise.
+        unsafe { block.pointer().write_bytes(pattern(byte), len) };
     }
 }
 
 #[inline(always)]
-fn attempt(
-    size: usize,
-    align: usize,
-    purpose: Purpose,
-    cache: &Cache,
-    snapshot: &Snapshot,
-    sampled: bool,
-) -> Option<usize> {
-    let Some(bin) = bin_for(snapshot, size, align) else {
-        return big::allocate(size, align, purpose);
-    };
-    let block = if sampled { slabs::take_one(SAMPLED, bin) } else { cache.take(bin) }?;
+fn take(cache: &'static Cache, bin: Bin, sampled: bool) -> Option<FreeBlock> {
+    match sampled {
+        true => ALLOCATOR.slowly(cache, Size::ZERO, || HEAP.take_one(SAMPLED, bin)),
+        false => ALLOCATOR.take(cache, bin),
+    }
+}
+
+/// Makes a free block a live one of `size` bytes.
+#[inline(always)]
+fn issue(block: FreeBlock, size: usize, purpose: Purpose, snapshot: &Snapshot) -> Address {
+    let (bin, block) = (block.bin(), block.into_address());
     let mut stale = bin.shape().size as usize;
     // SAFETY: the block is a free one of `bin`, and ours.
     unsafe {
@@ -131,8 +138,8 @@ fn attempt(
             live.set_live();
         }
         if purpose == Purpose::Zeroed {
-            (block as *mut u8).write_bytes(0, stale);
+            block.pointer().write_bytes(0, stale);
         }
     }
-    Some(block)
+    block
 }

@@ -3,6 +3,7 @@
 use super::{free, malloc, realloc::reallocate};
 use crate::cache::stack::Stack;
 use crate::config::bins::MIN_ALIGN;
+use crate::os::address::Address;
 use core::alloc::{GlobalAlloc, Layout};
 
 /// The allocator, for `#[global_allocator]`.
@@ -32,7 +33,7 @@ extern "C" fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
 }
 
 #[inline(never)]
-unsafe extern "C" fn free_diverted(address: usize, stack: &Stack) {
+unsafe extern "C" fn free_diverted(address: Address, stack: &Stack) {
     // SAFETY: `free_or` passes the address's stack.
     unsafe { free::free_diverted(address, stack) }
 }

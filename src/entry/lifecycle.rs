@@ -1,42 +1,26 @@
 //! The process's start, its forks and its exit. Allocation works without any of this having run.
 
-use crate::cache::registry::{self, REGISTRY};
+use super::background;
 use crate::config::snapshot::snapshot;
-use crate::meta::pool::POOL;
-use crate::observe::{exit_report, guard, profile};
-use crate::os::c_library;
-use crate::os::lock::{self, Hold};
-use crate::pages::PAGES;
-use crate::slabs;
+use crate::observe::{exit_report, guard::Quarantine, profile};
+use crate::os::{c_library, epoch};
+use crate::upkeep::{ALLOCATOR, thread};
 use core::ffi::{c_char, c_int, c_void};
-
-unsafe extern "C" {
-    fn _IO_list_lock();
-    fn _IO_list_unlock();
-    fn _IO_list_resetlock();
-}
 
 #[used]
 #[unsafe(link_section = ".init_array.00101")]
 static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char) = start;
 
 /// The constructor. It registers the handlers here, not at the first `malloc`, because that call
-/// may come from inside `pthread_atfork` or `atexit`. The earlier it runs the better: the first
-/// fork handler registered is the last to prepare, and the first exit handler the last to run.
+/// may come from inside `pthread_atfork` or `atexit`.
 #[cold]
 unsafe extern "C" fn start(_: c_int, argv: *const *const c_char) {
-    // SAFETY: this is a constructor.
-    unsafe { c_library::stay_loaded(argv) };
-    let snapshot = snapshot();
-    REGISTRY.lock().key();
-    // SAFETY: the handlers stay loaded for the life of the process.
+    // SAFETY: this is a constructor, and the handlers are sound at any `fork`.
     unsafe {
-        c_library::register_at_fork(
-            Some(before_fork),
-            Some(after_fork_in_parent),
-            Some(after_fork_in_child),
-        );
+        c_library::stay_loaded(argv);
+        c_library::at_fork(before_fork, after_fork_in_child);
     }
+    let snapshot = snapshot();
     if snapshot.counts() || snapshot.samples() || snapshot.guard {
         c_library::at_exit(at_exit);
     }
@@ -44,67 +28,32 @@ unsafe extern "C" fn start(_: c_int, argv: *const *const c_char) {
     if snapshot.samples() {
         profile::start();
     }
+    start_background();
+}
+
+fn start_background() {
+    if snapshot().background {
+        ALLOCATOR.caches.rejoin(thread::own_cache());
+        background::start();
+    }
 }
 
 #[cold]
 extern "C" fn at_exit(_: *mut c_void) {
-    for &(address, bin) in guard::QUARANTINE.lock().blocks() {
-        // SAFETY: the quarantine holds freed tiny blocks.
-        unsafe { guard::Slot::of(address, bin) }.verify_poison();
-    }
+    Quarantine::verify_at_exit();
     if snapshot().samples() {
         profile::dump_or_complain();
     }
     exit_report::print();
 }
 
-/// The locks under the registry's, in the order in which they nest. Holding the registry's fixes
-/// the set of shards.
-fn for_each_lock(mut visit: impl FnMut(&dyn Hold)) {
-    [&profile::PROFILE as &dyn Hold, &guard::QUARANTINE].into_iter().for_each(&mut visit);
-    slabs::shards().for_each(|shard| visit(shard));
-    [&PAGES as &dyn Hold, &POOL].into_iter().for_each(visit);
+/// Takes no lock, so it cannot wait for a thread that waits for it: see `os/lock.rs`.
+extern "C" fn before_fork() {
+    epoch::before_fork();
 }
 
 #[cold]
-unsafe extern "C" fn before_fork() {
-    // Now, so that no later handler makes this thread open a shard that is not held.
-    registry::attach();
-    // SAFETY: `fork` takes the stdio list's lock after the handlers. A thread that holds it may be
-    // waiting for one that is allocating, so it must come before ours. It is recursive.
-    unsafe { _IO_list_lock() };
-    REGISTRY.hold();
-    for_each_lock(|lock| lock.hold());
-    // SAFETY: all are held.
-    unsafe { lock::set_forking(true) };
-}
-
-/// # Safety
-/// Follows `before_fork`.
-unsafe fn let_go() {
-    // SAFETY: the caller's promise.
-    unsafe {
-        lock::set_forking(false);
-        for_each_lock(|lock| lock.let_go());
-        REGISTRY.let_go();
-    }
-}
-
-#[cold]
-unsafe extern "C" fn after_fork_in_parent() {
-    // SAFETY: follows `before_fork`.
-    unsafe {
-        let_go();
-        _IO_list_unlock();
-    }
-}
-
-#[cold]
-unsafe extern "C" fn after_fork_in_child() {
-    REGISTRY.lock().forget_other_threads();
-    // SAFETY: follows `before_fork`. glibc has reset its lock only if the parent had threads.
-    unsafe {
-        let_go();
-        _IO_list_resetlock();
-    }
+extern "C" fn after_fork_in_child() {
+    epoch::after_fork_in_child();
+    start_background();
 }

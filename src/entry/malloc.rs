@@ -1,12 +1,11 @@
 //! `malloc` and its relatives, as far as they finish in the thread's cache.
 
-use super::general::{self, allocate_general};
-use crate::cache::{Arm, Cache};
+use super::{arms, general::allocate_general};
+use crate::cache::{Arm, Cache, stack::Stack};
 use crate::config::bins::{Bin, MID_MAX, MIN_ALIGN, TINY_MAX};
 use crate::config::header;
-use crate::config::snapshot::try_snapshot;
 use crate::observe::profile;
-use crate::pages::heap::Purpose;
+use crate::pages::big::Purpose;
 use crate::slabs::live::LiveByte;
 use core::hint::assert_unchecked;
 
@@ -23,31 +22,46 @@ pub fn allocate(size: usize) -> *mut u8 {
 #[inline(always)]
 pub fn take_hot(size: usize) -> Option<*mut u8> {
     let cache = Cache::current();
-    if size >= cache.hot_limit {
+    if size >= cache.hot_limit.get() {
         super::unlikely();
         return None;
     }
-    // SAFETY: the limit is at most one more than this.
-    unsafe { assert_unchecked(size <= TINY_MAX) };
-    Some(pop_with_header(cache, Bin::tiny(size))? as *mut u8)
+    // SAFETY: the limit is at most one more than this, and is above zero only in the FULL mode.
+    unsafe {
+        assert_unchecked(size <= TINY_MAX);
+        pop_with_header(cache, cache.tiny_stack(size))
+    }
 }
 
 /// HOTFULL: the header is stored with no look at the mode or the guard.
+///
+/// # Safety
+/// Here and below, the cache is this thread's, and its limits or its arm allow this path for the bin.
 #[inline(always)]
-fn pop_with_header(cache: &Cache, bin: Bin) -> Option<usize> {
-    let stack = cache.stack(bin);
-    let block = stack.pop()?;
-    // SAFETY: the block is tiny and ours, and callers come here only in the FULL mode.
-    unsafe { header::write(block, stack.header) };
-    Some(block)
+unsafe fn pop_with_header(cache: &Cache, stack: &Stack) -> Option<*mut u8> {
+    // SAFETY: the caller's promise; the block is tiny and ours.
+    unsafe {
+        let header = stack.header;
+        let block = cache.pop_counted(stack)?;
+        header::write(block, header);
+        Some(block.pointer())
+    }
 }
 
 #[inline(always)]
-fn pop_mid(cache: &Cache, bin: Bin) -> Option<usize> {
-    let block = cache.stack(bin).pop()?;
-    // SAFETY: the block is a mid one.
-    unsafe { LiveByte::of(block) }.set_live();
-    Some(block)
+unsafe fn pop_bare(cache: &Cache, bin: Bin) -> Option<*mut u8> {
+    // SAFETY: the caller's promise.
+    Some(unsafe { cache.pop_counted(cache.stack(bin)) }?.pointer())
+}
+
+#[inline(always)]
+unsafe fn pop_mid(cache: &Cache, bin: Bin) -> Option<*mut u8> {
+    // SAFETY: the caller's promise; the block is a mid one.
+    unsafe {
+        let block = cache.pop_counted(cache.stack(bin))?;
+        LiveByte::of(block).set_live();
+        Some(block.pointer())
+    }
 }
 
 /// The short paths beside the hot one: the OFF mode, and mid blocks.
@@ -56,18 +70,17 @@ fn take_beside(size: usize) -> Option<*mut u8> {
     super::unlikely();
     let cache = Cache::current();
     // SAFETY: the limits are at most those of the tiers.
-    let block = unsafe {
-        if size < cache.bare_limit as usize {
+    unsafe {
+        if size < cache.bare_limit.get() as usize {
             assert_unchecked(size <= TINY_MAX);
-            cache.stack(Bin::bare(size)).pop()
-        } else if size.wrapping_sub(TINY_MAX + 1) < cache.mid_span as usize {
+            pop_bare(cache, Bin::bare(size))
+        } else if size.wrapping_sub(TINY_MAX + 1) < cache.mid_span.get() as usize {
             assert_unchecked(size > TINY_MAX && size <= MID_MAX);
             pop_mid(cache, Bin::mid(size))
         } else {
             None
         }
-    };
-    Some(block? as *mut u8)
+    }
 }
 
 /// A block straight from the thread's cache, or nothing.
@@ -86,45 +99,35 @@ pub fn allocate_diverted(size: usize) -> *mut u8 {
         return block;
     }
     let cache = Cache::current();
-    match cache.arm {
-        Arm::General => allocate_cold(size),
-        Arm::Unified => allocate_unified(size),
-        Arm::Sampled => allocate_sampled(size, cache),
+    // SAFETY: the arm says so.
+    unsafe {
+        match cache.arm.get() {
+            Arm::General => allocate_cold(size),
+            Arm::Unified => arms::allocate_unified(size),
+            Arm::Sampled => allocate_sampled(size, cache),
+        }
     }
 }
 
 // The functions that the hot paths lead to are `extern "C"` so that they cannot unwind, and a jump
 // can reach them.
 
-/// The other arm of HOTFULL: mode and guard are decided on every call.
 #[inline(never)]
-#[unsafe(link_section = ".text.hot.arms")]
-pub extern "C" fn allocate_unified(size: usize) -> *mut u8 {
-    let cache = Cache::current();
-    let Some(snapshot) = try_snapshot().filter(|_| size <= TINY_MAX) else {
-        return allocate_cold(size);
-    };
-    let bin = general::tiny_bin(snapshot, size);
-    let Some(block) = cache.stack(bin).pop() else { return allocate_cold(size) };
-    // SAFETY: the block is tiny and ours.
-    unsafe { general::write_header(snapshot, block, bin, size) }
-}
-
-#[inline(never)]
-extern "C" fn allocate_sampled(size: usize, cache: &Cache) -> *mut u8 {
+unsafe extern "C" fn allocate_sampled(size: usize, cache: &Cache) -> *mut u8 {
     if size <= TINY_MAX
         && profile::can_skip(&cache.sampler, size)
-        && let Some(block) = pop_with_header(cache, Bin::tiny(size))
+        // SAFETY: this is the cache's arm.
+        && let Some(block) = unsafe { pop_with_header(cache, cache.tiny_stack(size)) }
     {
         profile::count(&cache.sampler, size);
-        return block as *mut u8;
+        return block;
     }
     allocate_cold(size)
 }
 
 #[cold]
 #[inline(never)]
-extern "C" fn allocate_cold(size: usize) -> *mut u8 {
+pub(super) extern "C" fn allocate_cold(size: usize) -> *mut u8 {
     allocate_general(size, MIN_ALIGN, Purpose::Any)
 }
 
@@ -139,11 +142,12 @@ pub fn allocate_aligned(size: usize, align: usize) -> *mut u8 {
 pub fn take_over_aligned(size: usize, align: usize) -> Option<*mut u8> {
     let cache = Cache::current();
     if align > MIN_ALIGN
-        && cache.hot_limit != 0
+        && cache.hot_limit.get() != 0
         && let Some(bin) = Bin::aligned_tiny(size, align)
-        && let Some(block) = pop_with_header(cache, bin)
+        // SAFETY: the limit allows it.
+        && let Some(block) = unsafe { pop_with_header(cache, cache.stack(bin)) }
     {
-        return Some(block as *mut u8);
+        return Some(block);
     }
     super::unlikely();
     None
@@ -151,45 +155,38 @@ pub fn take_over_aligned(size: usize, align: usize) -> Option<*mut u8> {
 
 #[inline(always)]
 pub fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
-    if let Some(block) = take_over_aligned(size, align) {
-        return block;
-    }
     let cache = Cache::current();
-    let bare =
-        || Bin::aligned_tiny(size.saturating_sub(1), align).filter(|_| cache.bare_limit != 0);
-    let block = if let Some(bin) = bare() {
-        cache.stack(bin).pop()
-    } else if Bin::aligned_tiny(size, align).is_none()
-        && cache.mid_span != 0
-        && let Some(bin) = Bin::aligned_mid(size, align)
-    {
-        pop_mid(cache, bin)
-    } else {
-        None
-    };
-    match block {
-        Some(block) => block as *mut u8,
-        None => allocate_general(size, align, Purpose::Any),
-    }
+    let (hot, bare) = (cache.hot_limit.get() != 0, cache.bare_limit.get() != 0);
+    // SAFETY: the limits allow each path.
+    let block = Bin::for_request(size, align, usize::from(hot)).and_then(|bin| unsafe {
+        match bin.is_tiny() {
+            true if hot => pop_with_header(cache, cache.stack(bin)),
+            true if bare => pop_bare(cache, bin),
+            false if hot || bare => pop_mid(cache, bin),
+            _ => None,
+        }
+    });
+    block.unwrap_or_else(|| allocate_general(size, align, Purpose::Any))
 }
 
 /// Like `allocate_aligned`, with every usable byte zero.
 #[inline(always)]
 pub fn allocate_zeroed(size: usize, align: usize) -> *mut u8 {
     let cache = Cache::current();
-    // SAFETY: callers pass a new block and its usable size.
-    let clear =
-        |block: usize, len: u32| unsafe { libc::memset(block as _, 0, len as usize) }.cast();
-    if size <= TINY_MAX && align <= MIN_ALIGN {
-        if cache.hot_limit != 0
-            && let Some(block) = pop_with_header(cache, Bin::tiny(size))
-        {
-            return clear(block, Bin::tiny(size).shape().size - 1);
-        }
-        if cache.bare_limit != 0
-            && let Some(block) = cache.stack(Bin::bare(size)).pop()
-        {
-            return clear(block, Bin::bare(size).shape().size);
+    // SAFETY: the limits allow each path, and `clear` gets a new block and its usable size.
+    unsafe {
+        let clear = |block: *mut u8, len: u32| libc::memset(block.cast(), 0, len as usize).cast();
+        if size <= TINY_MAX && align <= MIN_ALIGN {
+            if cache.hot_limit.get() != 0
+                && let Some(block) = pop_with_header(cache, cache.tiny_stack(size))
+            {
+                return clear(block, Bin::tiny(size).shape().size - 1);
+            }
+            if cache.bare_limit.get() != 0
+                && let Some(block) = pop_bare(cache, Bin::bare(size))
+            {
+                return clear(block, Bin::bare(size).shape().size);
+            }
         }
     }
     allocate_general(size, align, Purpose::Zeroed)

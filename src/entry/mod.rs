@@ -1,5 +1,7 @@
 //! The entry points. `malloc.rs` and `free.rs` start with the fast paths.
 
+pub mod arms;
+mod background;
 mod big;
 mod block;
 pub mod free;
@@ -10,7 +12,7 @@ pub mod malloc;
 pub mod realloc;
 mod routed;
 pub mod sizes;
-pub mod trim;
+pub mod tick;
 
 /// Tells the compiler to lay the calling branch out after the others.
 #[cold]

@@ -7,31 +7,34 @@ use crate::cache::{Cache, stack::Lane};
 use crate::config::bins::{MID_MAX, TINY_MAX};
 use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::snapshot;
-use crate::os::glibc::set_errno;
-use crate::pages::{WINDOW, heap::Purpose};
+use crate::os::address::Address;
+use crate::os::c_library::{keeping_errno, set_errno};
+use crate::os::{memory::KIB, process::scramble};
+use crate::pages::{WINDOW, big::Purpose};
 
 /// The usable size of a live block on a direct route.
 #[inline(always)]
-fn direct_usable_size(address: usize) -> Option<usize> {
+fn direct_usable_size(pointer: *mut u8) -> Option<usize> {
+    let address = Address(pointer as usize);
     let bin = WINDOW.bin(address)?;
     let (stack, slot) = (Cache::current().stack(bin), bin.shape().size as usize);
     // SAFETY: the window has the address in that bin, and each check is its lane's.
-    unsafe {
-        match stack.lane {
-            Lane::FullHeader => block::has_header(stack, address).then_some(slot - 1),
-            Lane::LiveByte => block::passes(stack, Lane::LiveByte, address).then_some(slot),
-            Lane::NoHeader => Some(slot),
-            _ => None,
-        }
+    let is_live = |lane| unsafe { block::is_live(address, lane, &stack.ruler, || stack.header) };
+    match stack.lane() {
+        Lane::FullHeader => is_live(Lane::FullHeader).then_some(slot - 1),
+        Lane::LiveByte => is_live(Lane::LiveByte).then_some(slot),
+        Lane::NoHeader => Some(slot),
+        _ => None,
     }
 }
 
 #[inline(always)]
-fn live_block(address: usize) -> Option<Block> {
+fn live_block(pointer: *mut u8) -> Option<Block> {
     let report = |fault| {
-        misuse::report(if fault == Fault::DoubleFree { Fault::UseOfFreed } else { fault }, address)
+        let fault = if fault == Fault::DoubleFree { Fault::UseOfFreed } else { fault };
+        misuse::report(fault, pointer as usize)
     };
-    Block::at(address, snapshot()).map_err(report).ok()
+    Block::at(Address(pointer as usize), snapshot()).map_err(report).ok()
 }
 
 /// # Safety
@@ -39,10 +42,10 @@ fn live_block(address: usize) -> Option<Block> {
 #[inline]
 pub unsafe fn usable_size(pointer: *mut u8) -> usize {
     #[inline(never)]
-    extern "C" fn indirect(address: usize) -> usize {
-        live_block(address).map_or(0, Block::usable_size)
+    extern "C" fn indirect(pointer: *mut u8) -> usize {
+        live_block(pointer).map_or(0, Block::usable_size)
     }
-    direct_usable_size(pointer as usize).unwrap_or_else(|| indirect(pointer as usize))
+    direct_usable_size(pointer).unwrap_or_else(|| indirect(pointer))
 }
 
 /// A block stays where it is unless it is too small, or moving would save half of it.
@@ -60,7 +63,7 @@ fn still_suits(usable: usize, size: usize) -> bool {
 pub unsafe fn reallocate(pointer: *mut u8, size: usize, align: usize) -> *mut u8 {
     // SAFETY: the caller's promise.
     unsafe {
-        match direct_usable_size(pointer as usize) {
+        match direct_usable_size(pointer) {
             Some(usable) if still_suits(usable, size) => pointer,
             Some(usable) => relocate_direct(pointer, size, align, usable),
             None => reallocate_indirect(pointer, size, align),
@@ -70,50 +73,82 @@ pub unsafe fn reallocate(pointer: *mut u8, size: usize, align: usize) -> *mut u8
 
 #[inline(never)]
 unsafe extern "C" fn reallocate_indirect(pointer: *mut u8, size: usize, align: usize) -> *mut u8 {
-    let Some(block) = live_block(pointer as usize) else {
+    let Some(block) = live_block(pointer) else {
         set_errno(libc::EINVAL);
         return core::ptr::null_mut();
     };
     let usable = block.usable_size();
     let resized = match block {
         // The canary starts right after the size.
-        Block::Tiny { .. } if snapshot().guard => (size == usable).then_some(pointer),
-        Block::Tiny { .. } | Block::Mid(_) => still_suits(usable, size).then_some(pointer),
-        Block::Big(len) => big::resize(pointer, len, size, align),
+        Block::InSlab { bin, .. } if bin.is_tiny() && snapshot().guard => {
+            (size == usable).then_some(pointer)
+        }
+        Block::InSlab { .. } => still_suits(usable, size).then_some(pointer),
+        // SAFETY: the block is live, and the result replaces it.
+        Block::Big(block) => unsafe { big::resize(block, size, align) }.map(Address::pointer),
         Block::Foreign(_) => None,
     };
     let purpose = if size > usable { Purpose::Growing } else { Purpose::Any };
     // SAFETY: the block is live, with that usable size.
     resized.unwrap_or_else(|| unsafe {
-        relocate(pointer, allocate_general(size, align, purpose), usable.min(size))
+        relocate(pointer, usable, size, || allocate_general(size, align, purpose))
     })
 }
 
-/// A block that grows by a small step will grow again, so it gets room to: up to the end of its
-/// class if it is tiny, and otherwise half as much again. One that doubles brings its own room.
+/// Room to grow again: up to the end of the class for a tiny block, and otherwise half as much again.
 #[inline(always)]
 fn with_headroom(size: usize, usable: usize) -> usize {
     match size {
-        _ if size < usable || size - usable > usable / 2 + 16 => size,
-        ..64 => size,
-        64..512 => (size + 1).next_power_of_two() - 1,
+        ..512 => (size + 1).next_power_of_two() - 1,
         512..=TINY_MAX => TINY_MAX,
         _ => size.max(MID_MAX.min(usable + usable / 2)),
     }
 }
 
-/// Moves `len` bytes to `new` and frees the old block, unless `new` is null.
+/// A block for one that grows by a small step. It gets headroom if it has grown lately, or while
+/// most such blocks do grow again. Strings that are lengthened once get none.
+#[inline(always)]
+fn allocate_growing(old: *mut u8, usable: usize, size: usize, align: usize) -> *mut u8 {
+    /// Blocks of this many bytes in all may get headroom that they do not come back for.
+    const PATIENCE: usize = 256 * KIB;
+    let Some(moves) = Cache::current().books().map(|books| &books.moves) else {
+        return allocate_aligned(size, align);
+    };
+    let record = |block: *mut u8| {
+        let hash = scramble(block as usize);
+        (&moves.recent[hash % moves.recent.len()], (hash >> 8) as u8 | 1)
+    };
+    let (entry, tag) = record(old);
+    let has_grown = entry.get() == tag && entry.replace(0) == tag;
+    moves.unrewarded.update(|it| {
+        if has_grown { it.saturating_sub(size) } else { (it + size).min(2 * PATIENCE) }
+    });
+    let is_trusted = has_grown || moves.unrewarded.get() < PATIENCE;
+    let new = allocate_aligned(if is_trusted { with_headroom(size, usable) } else { size }, align);
+    let (entry, tag) = record(new);
+    entry.set(tag);
+    new
+}
+
+/// Moves a block to what `allocate` gives. If that is nothing, a block that is big enough stays.
 ///
 /// # Safety
-/// Both are live blocks of at least that size.
+/// `old` is a live block with that usable size, and a new one has at least `size` bytes.
 #[inline(always)]
-unsafe fn relocate(old: *mut u8, new: *mut u8, len: usize) -> *mut u8 {
-    if !new.is_null() {
-        // SAFETY: the caller's promise.
-        unsafe {
-            old.copy_to_nonoverlapping(new, len);
-            free(old);
-        }
+unsafe fn relocate(
+    old: *mut u8,
+    usable: usize,
+    size: usize,
+    allocate: impl FnOnce() -> *mut u8,
+) -> *mut u8 {
+    let new = if size <= usable { keeping_errno(allocate) } else { allocate() };
+    if new.is_null() {
+        return if size <= usable { old } else { new };
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        old.copy_to_nonoverlapping(new, usable.min(size));
+        free(old);
     }
     new
 }
@@ -127,8 +162,12 @@ unsafe extern "C" fn relocate_direct(
     align: usize,
     usable: usize,
 ) -> *mut u8 {
+    // One that doubles brings its own room.
+    let is_small_step = size.wrapping_sub(usable) <= usable / 2 + 16 && size >= 64;
+    let allocate = || match is_small_step {
+        true => allocate_growing(pointer, usable, size, align),
+        false => allocate_aligned(size, align),
+    };
     // SAFETY: the caller's promise.
-    unsafe {
-        relocate(pointer, allocate_aligned(with_headroom(size, usable), align), usable.min(size))
-    }
+    unsafe { relocate(pointer, usable, size, allocate) }
 }

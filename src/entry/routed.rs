@@ -1,59 +1,73 @@
 //! The way to free any block under any settings: through the snapshot and the route table.
 
-use super::{big, block::Block, general::class_of};
-use crate::cache::Cache;
+use super::block::{self, Block};
+use super::{big, general::class_of, general::perturb};
+use crate::cache::{Cache, stack::Lane};
 use crate::config::bins::Bin;
-use crate::config::header::{self, RETIRED};
 use crate::config::misuse::{self, Fault};
-use crate::config::snapshot::{HeaderMode, Route, Snapshot, snapshot};
+use crate::config::snapshot::{Route, Snapshot, snapshot};
 use crate::observe::counters::{FreePath, count_free};
 use crate::observe::{guard, profile};
-use crate::slabs::{self, SAMPLED, live::LiveByte, slab::Slab};
+use crate::os::address::{Address, Size};
+use crate::pages::{big::Big, ledger::SAMPLED};
+use crate::slabs::{block::FreeBlock, slab::Slab};
+use crate::upkeep::{ALLOCATOR, HEAP, thread};
 
 /// # Safety
 /// As for `free`.
 #[inline(always)]
-pub unsafe fn free_routed(address: usize, path: FreePath) {
+pub unsafe fn free_routed(address: Address, path: FreePath) {
     let snapshot = snapshot();
     // SAFETY: `Block::at` has shown that the address is a live block of that kind.
     unsafe {
         match Block::at(address, snapshot) {
-            Ok(Block::Tiny { bin, usable }) => {
+            Ok(Block::InSlab { bin, usable }) if bin.is_tiny() => {
                 let class = class_of(snapshot, bin, usable);
                 if snapshot.counts() {
                     count_free(class, if snapshot.hotcold { path } else { FreePath::Monolithic });
                 }
-                free_tiny(address, bin, snapshot.routes[class as usize], snapshot);
+                free_in_slab(address, bin, usable, snapshot.routes[class as usize], snapshot);
             }
-            Ok(Block::Mid(bin)) => {
-                LiveByte::of(address).set_freed();
-                forget_sample(address, snapshot);
-                release(address, bin, Route::Cached, snapshot);
+            Ok(Block::InSlab { bin, usable }) => {
+                free_in_slab(address, bin, usable, Route::Cached, snapshot)
             }
-            Ok(Block::Big(len)) => big::free(address, len, snapshot),
+            Ok(Block::Big(block)) => {
+                // As in glibc, a block with a mapping of its own is not filled.
+                if let Big::Large(_) = block {
+                    perturb(address, block.usable_size().0, |byte| byte);
+                }
+                big::free(block);
+            }
             Ok(Block::Foreign(block)) => block.free(),
-            Err(fault) => misuse::report(fault, address),
+            Err(fault) => misuse::report(fault, address.0),
         }
     }
 }
 
 /// # Safety
-/// `address` is a live block of `bin`, which the caller gives up.
+/// `address` is a live block of `bin` with that usable size, which the caller gives up.
 #[inline(always)]
-unsafe fn free_tiny(address: usize, bin: Bin, route: Route, snapshot: &Snapshot) {
+unsafe fn free_in_slab(
+    address: Address,
+    bin: Bin,
+    usable: usize,
+    route: Route,
+    snapshot: &Snapshot,
+) {
     // SAFETY: the caller's promise.
     unsafe {
-        if route == Route::Validated && slabs::is_unused(address) {
-            return misuse::report(Fault::DoubleFree, address);
+        if route == Route::Validated && HEAP.is_unused(address) {
+            return misuse::report(Fault::DoubleFree, address.0);
         }
-        if snapshot.header == HeaderMode::Full {
-            header::write(address, RETIRED);
+        perturb(address, usable, |byte| byte);
+        block::retire(address, Lane::direct(bin, snapshot));
+        if snapshot.samples() && Slab::containing(address).shard() == Some(SAMPLED) {
+            profile::forget(address.0);
         }
-        forget_sample(address, snapshot);
-        if snapshot.guard {
+        if snapshot.guard && bin.is_tiny() {
             quarantine(address, bin, route)
         } else {
-            release(address, bin, route, snapshot)
+            release(FreeBlock::new(bin, address), route, snapshot)
         }
     }
 }
@@ -61,7 +75,7 @@ unsafe fn free_tiny(address: usize, bin: Bin, route: Route, snapshot: &Snapshot)
 /// # Safety
 /// `address` is a block of the tiny `bin` that has just been freed.
 #[cold]
-unsafe fn quarantine(address: usize, bin: Bin, route: Route) {
+unsafe fn quarantine(address: Address, bin: Bin, route: Route) {
     // SAFETY: the caller's promise holds for the blocks in the quarantine too.
     unsafe {
         guard::Slot::of(address, bin).poison();
@@ -69,38 +83,28 @@ unsafe fn quarantine(address: usize, bin: Bin, route: Route) {
             return;
         };
         guard::Slot::of(address, bin).verify_poison();
-        release(address, bin, route, snapshot());
-    }
-}
-
-/// # Safety
-/// `address` lies in a slab.
-#[inline(always)]
-unsafe fn forget_sample(address: usize, snapshot: &Snapshot) {
-    // SAFETY: the caller's promise.
-    if snapshot.samples() && unsafe { Slab::containing(address) }.shard() == SAMPLED {
-        profile::forget(address);
+        release(FreeBlock::new(bin, address), route, snapshot());
     }
 }
 
 /// Puts a freed block in this thread's cache, or back in its slab if it may not be cached here.
-///
-/// # Safety
-/// `address` is a block of `bin` that has just been freed.
 #[inline(always)]
-unsafe fn release(address: usize, bin: Bin, route: Route, snapshot: &Snapshot) {
+fn release(block: FreeBlock, route: Route, snapshot: &Snapshot) {
     // A new thread's first block is another's, and the cache that it takes over would keep it.
-    let (first_call, cache) = (!Cache::current().is_attached(), Cache::attach());
-    // SAFETY: the caller's promise.
-    unsafe {
-        let shard = || Slab::containing(address).shard();
-        if first_call
-            || route == Route::Validated && shard() != cache.shard()
-            || snapshot.samples() && shard() == SAMPLED
-        {
-            slabs::flush(None, bin, &mut [address]);
-        } else {
-            cache.give(bin, address);
-        }
+    let (first_call, cache) = (!Cache::current().is_attached(), thread::cache());
+    // SAFETY: a free block lies in a slab.
+    let shard = || unsafe { Slab::containing(block.address()) }.shard();
+    if first_call
+        || route == Route::Validated && shard() != Some(ALLOCATOR.shard(cache))
+        || snapshot.samples() && shard() == Some(SAMPLED)
+    {
+        send_to_slab(cache, block);
+    } else {
+        ALLOCATOR.give(cache, block);
     }
+}
+
+#[inline(never)]
+fn send_to_slab(cache: &'static Cache, block: FreeBlock) {
+    ALLOCATOR.slowly(cache, Size::ZERO, || HEAP.give_one(block));
 }

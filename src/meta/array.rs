@@ -31,11 +31,11 @@ impl<T: Copy> Array<T> {
 
     /// Makes room for `more` elements.
     pub fn reserve(&mut self, more: usize) -> Option<()> {
-        let needed = self.len() + more;
-        if needed > self.capacity as usize {
+        if !self.has_room(more) {
+            let needed = self.len() + more;
             let bytes = chunk_size(needed * size_of::<T>());
             let capacity = u32::try_from(bytes / size_of::<T>()).ok()?;
-            let start = POOL.lock().take(bytes)?.cast();
+            let start = POOL.take(bytes)?.cast();
             // SAFETY: the new chunk is separate and has room for `needed` elements.
             unsafe { ptr::copy_nonoverlapping(self.start(), start.as_ptr(), self.len()) };
             *self = Self { start: Some(start), len: self.len, capacity };
@@ -51,6 +51,48 @@ impl<T: Copy> Array<T> {
         };
         self.len += more.len() as u32;
         Some(())
+    }
+
+    /// Inserts `value` at `index`, for which there must be room.
+    pub fn insert(&mut self, index: usize, value: T) {
+        assert!(self.has_room(1));
+        self.extend(&[value]);
+        self[index..].rotate_right(1);
+    }
+
+    pub fn remove(&mut self, index: usize) -> T {
+        self[index..].rotate_left(1);
+        let value = self[self.len() - 1];
+        self.len -= 1;
+        value
+    }
+
+    pub fn has_room(&self, more: usize) -> bool {
+        self.len() + more <= self.capacity as usize
+    }
+
+    /// Takes a lock at a moment when the array that it guards has room for `more`. Growing may call
+    /// the kernel, so it is done with the lock released.
+    pub fn lock_with_room<G>(
+        lock: impl Fn() -> G,
+        array: impl Fn(&mut G) -> &mut Self,
+        more: usize,
+    ) -> Option<G> {
+        loop {
+            let (mut bigger, mut guard) = (Self::new(), lock());
+            if array(&mut guard).has_room(more) {
+                return Some(guard);
+            }
+            let needed = array(&mut guard).len() + more;
+            drop(guard);
+            bigger.reserve(needed)?;
+            let mut guard = lock();
+            if array(&mut guard).capacity < bigger.capacity {
+                bigger.extend(array(&mut guard));
+                core::mem::swap(array(&mut guard), &mut bigger);
+            }
+            drop(guard);
+        }
     }
 
     pub fn truncate(&mut self, len: usize) {
@@ -78,7 +120,7 @@ impl<T: Copy> Drop for Array<T> {
     fn drop(&mut self) {
         if let Some(start) = self.start {
             // SAFETY: the elements fill more than half of the chunk, so this names its size.
-            unsafe { POOL.lock().give(start.cast(), self.capacity as usize * size_of::<T>()) };
+            unsafe { POOL.give(start.cast(), self.capacity as usize * size_of::<T>()) };
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Power-of-two chunks for metadata. Small ones are recycled; big ones are mappings of their own.
 
-use crate::os::lock::Lock;
-use crate::os::memory::{KIB, Linux, MIB, Os};
+use crate::os::address::{Address, Size, Span};
+use crate::os::lock::{Lock, Recover};
+use crate::os::memory::{KIB, Kernel, Linux, MIB};
 use core::ptr::NonNull;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// A cache line, so that two threads never share one.
 const SMALLEST: usize = 64;
@@ -10,14 +12,47 @@ const SMALLEST: usize = 64;
 const LARGEST: usize = 64 * KIB;
 const ORDERS: usize = LARGEST.ilog2() as usize + 1;
 
-pub static POOL: Lock<Pool> = Lock::new(Pool { free: [0; ORDERS], next: 0, end: 0, mapped: 0 });
+/// One for each arena, so that threads on different cores seldom meet.
+pub static POOLS: [Pool; 64] = [const { Pool(Lock::new(Chunks::NONE)) }; _];
+/// For what belongs to no thread.
+pub static POOL: &Pool = &POOLS[0];
+static MAPPED: AtomicUsize = AtomicUsize::new(0);
 
-pub struct Pool {
+/// The bytes that all pools have mapped.
+pub fn mapped() -> Size {
+    Size(MAPPED.load(Relaxed))
+}
+
+pub struct Pool(Lock<Chunks>);
+
+struct Chunks {
     /// For each power of two, a list linked through the chunks' first words.
     free: [usize; ORDERS],
+    /// What is left of the newest mapping.
     next: usize,
     end: usize,
-    pub mapped: usize,
+    mapped: usize,
+}
+
+impl Chunks {
+    const NONE: Self = Self { free: [0; ORDERS], next: 0, end: 0, mapped: 0 };
+
+    fn take(&mut self, size: usize) -> Option<usize> {
+        match &mut self.free[size.ilog2() as usize] {
+            0 => (self.end - self.next >= size).then(|| {
+                self.next += size;
+                self.next - size
+            }),
+            // SAFETY: `give` put the next link in the chunk.
+            head => Some(core::mem::replace(head, unsafe { *(*head as *const usize) })),
+        }
+    }
+}
+
+impl Recover for Chunks {
+    fn recover(&mut self) {
+        *self = Self::NONE;
+    }
 }
 
 /// The size of the chunk that holds `bytes`.
@@ -25,44 +60,44 @@ pub fn chunk_size(bytes: usize) -> usize {
     bytes.max(SMALLEST).next_power_of_two()
 }
 
+fn map(len: usize) -> Option<usize> {
+    let span = Linux.map(Address(0), Size(len))?;
+    MAPPED.fetch_add(len, Relaxed);
+    Some(span.start().0)
+}
+
 impl Pool {
-    /// An uninitialised chunk for `bytes`, aligned to a cache line.
-    pub fn take(&mut self, bytes: usize) -> Option<NonNull<u8>> {
+    /// An uninitialised chunk for `bytes`, aligned to a cache line. This may call the kernel.
+    pub fn take(&self, bytes: usize) -> Option<NonNull<u8>> {
         let size = chunk_size(bytes);
-        let chunk = match self.free.get_mut(size.ilog2() as usize) {
-            None => self.map(size)?,
-            Some(0) => self.carve(size)?,
-            // SAFETY: `give` put the next link in the chunk.
-            Some(head) => core::mem::replace(head, unsafe { *(*head as *const usize) }),
-        };
-        NonNull::new(chunk as *mut u8)
+        NonNull::new(if size > LARGEST { map(size) } else { self.take_small(size) }? as *mut u8)
+    }
+
+    fn take_small(&self, size: usize) -> Option<usize> {
+        let mut chunks = self.0.lock();
+        if let Some(chunk) = chunks.take(size) {
+            return Some(chunk);
+        }
+        let len = (chunks.mapped / 4).clamp(LARGEST, MIB).next_power_of_two();
+        drop(chunks);
+        let start = map(len)?;
+        let mut chunks = self.0.lock();
+        (chunks.next, chunks.end, chunks.mapped) = (start + size, start + len, chunks.mapped + len);
+        Some(start)
     }
 
     /// # Safety
-    /// `chunk` came from `take(bytes)`, and is not used again.
-    pub unsafe fn give(&mut self, chunk: NonNull<u8>, bytes: usize) {
-        let size = chunk_size(bytes);
+    /// `chunk` came from `take(bytes)` of any pool, and is not used again.
+    pub unsafe fn give(&self, chunk: NonNull<u8>, bytes: usize) {
+        let (size, start) = (chunk_size(bytes), Address(chunk.as_ptr() as usize));
         // SAFETY: the chunk is ours again, and aligned.
         unsafe {
-            match self.free.get_mut(size.ilog2() as usize) {
-                Some(head) => chunk.cast().write(core::mem::replace(head, chunk.as_ptr() as usize)),
-                None if Linux.unmap(chunk.as_ptr() as usize, size) => self.mapped -= size,
-                None => {}
+            if size > LARGEST {
+                MAPPED.fetch_sub(size, Relaxed);
+                return Linux.discard(Span::claim(start..start + Size(size)));
             }
+            let head = &mut self.0.lock().free[size.ilog2() as usize];
+            chunk.cast().write(core::mem::replace(head, start.0));
         }
-    }
-
-    fn carve(&mut self, size: usize) -> Option<usize> {
-        if self.end - self.next < size {
-            let len = (self.mapped / 4).clamp(LARGEST, MIB).next_power_of_two();
-            self.next = self.map(len)?;
-            self.end = self.next + len;
-        }
-        self.next += size;
-        Some(self.next - size)
-    }
-
-    fn map(&mut self, len: usize) -> Option<usize> {
-        Linux.map(0, len).inspect(|_| self.mapped += len)
     }
 }

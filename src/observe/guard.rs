@@ -7,7 +7,8 @@ use crate::config::bins::Bin;
 use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::snapshot;
 use crate::meta::array::Array;
-use crate::os::lock::Lock;
+use crate::os::address::Address;
+use crate::os::lock::{Lock, Recover, start_afresh};
 use crate::slabs::slab::POISON;
 
 const CANARY: u8 = 0xCA;
@@ -23,10 +24,10 @@ pub struct Slot<'a>(&'a mut [u8]);
 impl Slot<'_> {
     /// # Safety
     /// `block` starts a block of the tiny `bin`, which no other thread is using.
-    pub unsafe fn of(block: usize, bin: Bin) -> Self {
+    pub unsafe fn of(block: Address, bin: Bin) -> Self {
         let len = bin.shape().size as usize - snapshot().header_len();
         // SAFETY: the caller's promise.
-        Self(unsafe { core::slice::from_raw_parts_mut(block as *mut u8, len) })
+        Self(unsafe { core::slice::from_raw_parts_mut(block.pointer(), len) })
     }
 
     /// Reports a free slot that has been written to, and poisons it again.
@@ -64,15 +65,34 @@ impl Slot<'_> {
 }
 
 pub struct Quarantine {
-    blocks: Array<(usize, Bin)>,
+    blocks: Array<(Address, Bin)>,
     oldest: usize,
 }
 
-pub static QUARANTINE: Lock<Quarantine> = Lock::new(Quarantine { blocks: Array::new(), oldest: 0 });
+pub static QUARANTINE: Lock<Quarantine> = Lock::new(Quarantine::EMPTY);
+
+impl Recover for Quarantine {
+    fn recover(&mut self) {
+        start_afresh(self, Self::EMPTY);
+    }
+}
 
 impl Quarantine {
+    const EMPTY: Self = Self { blocks: Array::new(), oldest: 0 };
+
+    /// Checks the poison of the blocks that are still held. A report may lead to a crash handler
+    /// that frees, so they are taken out of the lock meanwhile.
+    pub fn verify_at_exit() {
+        let held = core::mem::replace(&mut *QUARANTINE.lock(), Self::EMPTY);
+        // SAFETY: the quarantine held freed tiny blocks.
+        held.blocks
+            .iter()
+            .for_each(|&(block, bin)| unsafe { Slot::of(block, bin) }.verify_poison());
+        start_afresh(&mut *QUARANTINE.lock(), held);
+    }
+
     /// Holds a freed block back, and returns the one whose time is up.
-    pub fn exchange(&mut self, block: (usize, Bin)) -> Option<(usize, Bin)> {
+    pub fn exchange(&mut self, block: (Address, Bin)) -> Option<(Address, Bin)> {
         if self.blocks.len() < QUARANTINE_BLOCKS {
             return self.blocks.extend(&[block]).is_none().then_some(block);
         }
@@ -81,7 +101,7 @@ impl Quarantine {
         Some(released)
     }
 
-    pub fn blocks(&self) -> &[(usize, Bin)] {
+    pub fn blocks(&self) -> &[(Address, Bin)] {
         &self.blocks
     }
 }

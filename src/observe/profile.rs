@@ -15,7 +15,9 @@ use super::stack::{self, Mapping};
 use crate::cache::{Cache, Sampler};
 use crate::config::{bins::TINY_MAX, snapshot::snapshot};
 use crate::meta::{array::Array, map::Map};
-use crate::os::{lock::Lock, process::layout_entropy, process::scramble, tls};
+use crate::os::{
+    lock::Lock, lock::Recover, lock::start_afresh, process::layout_entropy, process::scramble, tls,
+};
 use core::ffi::c_int;
 
 pub use file::{dump, dump_or_complain};
@@ -66,12 +68,13 @@ pub struct Profile {
     samples: Map<Sample>,
 }
 
-pub static PROFILE: Lock<Profile> = Lock::new(Profile {
-    frames: Array::new(),
-    sites: Array::new(),
-    by_stack: Map::new(),
-    samples: Map::new(),
-});
+pub static PROFILE: Lock<Profile> = Lock::new(Profile::EMPTY);
+
+impl Recover for Profile {
+    fn recover(&mut self) {
+        start_afresh(self, Self::EMPTY);
+    }
+}
 
 /// Prepares the file and the signal that the variables ask for.
 pub fn start() {
@@ -177,6 +180,13 @@ fn words() -> Result<Array<usize>, c_int> {
 }
 
 impl Profile {
+    const EMPTY: Self = Self {
+        frames: Array::new(),
+        sites: Array::new(),
+        by_stack: Map::new(),
+        samples: Map::new(),
+    };
+
     fn words(&self) -> Option<Array<usize>> {
         let mut words = Array::new();
         // SAFETY: reads the auxiliary vector.

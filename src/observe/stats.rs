@@ -1,11 +1,10 @@
 //! Statistics, added up on request from what the layers know anyway. No call pays for them.
 
 use super::guard::QUARANTINE;
-use crate::cache::registry::REGISTRY;
+use crate::cache::Cache;
 use crate::config::bins::{BINS, Bin};
-use crate::meta::pool::POOL;
-use crate::pages::{PAGES, usage};
-use crate::slabs;
+use crate::meta::pool;
+use crate::upkeep::{ALLOCATOR, HEAP};
 
 /// The heap in bytes. A block counts with its whole slot, not the size asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,13 +48,16 @@ pub struct Reading {
     pub totals: Stats,
     /// The number of huge blocks, and their bytes.
     pub huge: (usize, usize),
+    /// The part of the dirty bytes that the kernel may take when it needs them.
+    pub lazy: usize,
 }
 
 impl Reading {
     pub fn take() -> Self {
         let mut bins = [BinStats::default(); BINS];
-        for shard in slabs::shards() {
-            let shard = shard.lock();
+        ALLOCATOR.caches.rejoin(Cache::current());
+        for shard in HEAP.pages.ledger.open_shards() {
+            let shard = HEAP.shard(shard);
             for bin in Bin::all() {
                 let (stats, census) = (&mut bins[bin.index()], shard.census(bin));
                 stats.live += census.issued;
@@ -63,14 +65,11 @@ impl Reading {
                 stats.unused += census.unused;
             }
         }
-        for cache in REGISTRY.lock().caches() {
-            Bin::all().for_each(|bin| bins[bin.index()].cached += cache.stack(bin).len());
-        }
+        ALLOCATOR.caches.census(|_, bin, count| bins[bin.index()].cached += count);
         QUARANTINE.lock().blocks().iter().for_each(|(_, bin)| bins[bin.index()].cached += 1);
 
-        let pages = PAGES.lock().footprint();
-        let pool = POOL.lock().mapped;
-        let (mut live, mut cached) = (pages.big, 0);
+        let (pages, pool) = (HEAP.pages.footprint(), pool::mapped());
+        let (mut live, mut cached) = (pages.big.0, 0);
         for bin in Bin::all() {
             let (stats, shape) = (&mut bins[bin.index()], bin.shape());
             (stats.size, stats.alignment) = (shape.size as usize, shape.alignment());
@@ -79,12 +78,13 @@ impl Reading {
             live += stats.live * stats.size;
             cached += stats.cached * stats.size;
         }
-        let (resident, mapped) = (pages.resident + pool, pages.mapped + pool);
-        let peak = usage::raise_peak(live + cached);
+        let (resident, mapped) = ((pages.resident + pool).0, (pages.mapped + pool).0);
+        let peak = HEAP.pages.peak().0.max(live + cached);
         Self {
             bins,
-            huge: pages.huge,
-            totals: Stats { live, cached, dirty: pages.dirty, resident, mapped, peak },
+            huge: (pages.huge.0, pages.huge.1.0),
+            lazy: pages.lazy.0,
+            totals: Stats { live, cached, dirty: pages.dirty.0, resident, mapped, peak },
         }
     }
 

@@ -47,7 +47,6 @@ pub fn object_at(address: usize) -> Option<libc::Dl_info> {
 ///
 /// # Safety
 /// The handlers are sound at any `fork`, and `stay_loaded` has been called.
-#[allow(dead_code)]
 pub unsafe fn at_fork(prepare: ForkHandler, child: ForkHandler) {
     // SAFETY: the caller's promise.
     unsafe { register_at_fork(Some(prepare), None, Some(child)) };

@@ -1,42 +1,68 @@
-//! A futex lock that a forking thread can hold and still use.
+//! A futex lock that `fork` does not take.
+//!
+//! A held lock's word carries its holder's epoch. In a forked child, a word from an earlier epoch
+//! belongs to a thread that is gone: the next thread takes the lock over, and repairs the value.
+//! The child sees that thread's writes up to some instruction, and none after it.
 
-use super::{syscall::syscall, tls};
+use super::{epoch, syscall::syscall};
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 const FREE: u32 = 0;
-const HELD: u32 = 1;
-/// Held, and a thread may be asleep on the word.
-const AWAITED: u32 = 2;
+/// The lowest bit of a held word: a thread may be asleep on it.
+const AWAITED: u32 = 1;
+
+/// How a lock was found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Found {
+    Free,
+    Orphaned,
+}
 
 /// The lock's protocol, over any futex word, so that loom can check this very code.
 trait Futex {
     /// How often to look before sleeping. Critical sections are shorter than a system call.
     const SPINS: u32;
+    /// What this process's threads write to hold the lock.
+    fn held(&self) -> u32;
     fn peek(&self) -> u32;
-    fn try_acquire(&self) -> bool;
-    fn exchange(&self, value: u32, order: Ordering) -> u32;
-    /// Sleeps if the word is `AWAITED`. May return early.
-    fn wait(&self);
+    fn replace(&self, old: u32, new: u32) -> bool;
+    /// Makes the word `FREE`, and returns what it was.
+    fn clear(&self) -> u32;
+    /// Sleeps if the word has this value. May return early.
+    fn wait(&self, value: u32);
     fn wake_one(&self);
 
-    fn acquire_contended(&self) {
+    #[inline]
+    fn try_acquire(&self, awaited: u32) -> Option<Found> {
+        let (word, held) = (self.peek(), self.held());
+        let found = if word == FREE { Found::Free } else { Found::Orphaned };
+        (word & !AWAITED != held && self.replace(word, held | awaited)).then_some(found)
+    }
+
+    #[cold]
+    fn acquire_contended(&self) -> Found {
         for _ in 0..Self::SPINS {
-            if self.peek() == FREE && self.try_acquire() {
-                return;
+            if let Some(found) = self.try_acquire(0) {
+                return found;
             }
             core::hint::spin_loop();
         }
-        while self.exchange(AWAITED, Acquire) != FREE {
-            self.wait();
+        loop {
+            if let Some(found) = self.try_acquire(AWAITED) {
+                return found;
+            }
+            let held = self.held();
+            self.replace(held, held | AWAITED);
+            self.wait(held | AWAITED);
         }
     }
 
     #[inline]
     fn release(&self) {
-        if self.exchange(FREE, Release) == AWAITED {
+        if self.clear() & AWAITED != 0 {
             self.wake_one();
         }
     }
@@ -45,22 +71,28 @@ trait Futex {
 impl Futex for AtomicU32 {
     const SPINS: u32 = 200;
 
+    #[inline]
+    fn held(&self) -> u32 {
+        epoch::current() << 1
+    }
+
+    #[inline]
     fn peek(&self) -> u32 {
         self.load(Relaxed)
     }
 
     #[inline]
-    fn try_acquire(&self) -> bool {
-        self.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok()
+    fn replace(&self, old: u32, new: u32) -> bool {
+        self.compare_exchange(old, new, Acquire, Relaxed).is_ok()
     }
 
     #[inline]
-    fn exchange(&self, value: u32, order: Ordering) -> u32 {
-        self.swap(value, order)
+    fn clear(&self) -> u32 {
+        self.swap(FREE, Release)
     }
 
-    fn wait(&self) {
-        futex(self, libc::FUTEX_WAIT, AWAITED);
+    fn wait(&self, value: u32) {
+        futex(self, libc::FUTEX_WAIT, value);
     }
 
     fn wake_one(&self) {
@@ -76,15 +108,24 @@ fn futex(word: &AtomicU32, operation: i32, value: u32) {
         unsafe { syscall(libc::SYS_futex, [word.as_ptr() as usize, operation, value as usize]) };
 }
 
-/// The thread that holds every lock across `fork`, or 0. Only that thread can find itself here.
-static FORKING: AtomicUsize = AtomicUsize::new(0);
+/// A value that can be made sound again after its holder vanished halfway through a change.
+pub trait Recover {
+    fn recover(&mut self);
+}
 
-/// While set, this thread passes through held locks, so other fork handlers can allocate.
-///
-/// # Safety
-/// While set, every lock that this thread finds held must be one that it [holds](Hold::hold).
-pub unsafe fn set_forking(forking: bool) {
-    FORKING.store(if forking { tls::address() } else { 0 }, Relaxed);
+impl Recover for () {
+    fn recover(&mut self) {}
+}
+
+impl<T> Recover for Option<T> {
+    fn recover(&mut self) {
+        start_afresh(self, None);
+    }
+}
+
+/// The plainest recovery. The old value is not dropped, since it may be torn.
+pub fn start_afresh<T>(value: &mut T, fresh: T) {
+    core::mem::forget(core::mem::replace(value, fresh));
 }
 
 /// Aligned so that no two locks share a cache line.
@@ -103,43 +144,45 @@ impl<T> Lock<T> {
     }
 
     #[inline]
-    pub fn lock(&self) -> Guard<'_, T> {
-        let acquired = self.word.try_acquire() || acquire_unless_forking(&self.word);
-        Guard { lock: self, acquired }
-    }
-}
-
-#[cold]
-fn acquire_unless_forking(word: &AtomicU32) -> bool {
-    let forking = FORKING.load(Relaxed) == tls::address();
-    if !forking {
-        word.acquire_contended();
-    }
-    !forking
-}
-
-/// A lock of any type, as the fork handlers see it.
-pub trait Hold {
-    fn hold(&self);
-
-    /// # Safety
-    /// This thread, or the one that it was forked from, called `hold`.
-    unsafe fn let_go(&self);
-}
-
-impl<T> Hold for Lock<T> {
-    fn hold(&self) {
-        core::mem::forget(self.lock());
+    pub fn lock(&self) -> Guard<'_, T>
+    where
+        T: Recover,
+    {
+        self.lock_or_recover(T::recover)
     }
 
-    unsafe fn let_go(&self) {
-        self.word.release();
+    /// For a value whose recovery needs more than itself.
+    #[inline]
+    pub fn lock_or_recover(&self, recover: impl FnOnce(&mut T)) -> Guard<'_, T> {
+        let found = self.word.try_acquire(0).unwrap_or_else(|| self.word.acquire_contended());
+        self.guard(found, true, recover)
+    }
+
+    /// The lock, unless a thread has it, this one included.
+    #[inline]
+    pub fn try_lock(&self, recover: impl FnOnce(&mut T)) -> Option<Guard<'_, T>> {
+        Some(self.guard(self.word.try_acquire(0)?, false, recover))
+    }
+
+    #[inline]
+    fn guard(&self, found: Found, waits: bool, recover: impl FnOnce(&mut T)) -> Guard<'_, T> {
+        let mut guard = Guard { lock: self, _witness: witness::Witness::new(waits) };
+        if found == Found::Orphaned {
+            recover(&mut guard);
+        }
+        guard
+    }
+
+    /// Leaves the lock as a `fork` would, had another thread held it.
+    #[cfg(test)]
+    pub fn orphan(&self) {
+        self.word.store(u32::MAX, Relaxed);
     }
 }
 
 pub struct Guard<'a, T> {
     lock: &'a Lock<T>,
-    acquired: bool,
+    _witness: witness::Witness,
 }
 
 impl<T> Deref for Guard<'_, T> {
@@ -153,7 +196,7 @@ impl<T> Deref for Guard<'_, T> {
 
 impl<T> DerefMut for Guard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: this thread holds the lock, and no code takes a lock that it already has.
+        // SAFETY: this thread holds the lock.
         unsafe { &mut *self.lock.value.get() }
     }
 }
@@ -161,8 +204,39 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        if self.acquired {
-            self.lock.word.release();
+        self.lock.word.release();
+    }
+}
+
+#[cfg(not(test))]
+mod witness {
+    pub struct Witness;
+
+    impl Witness {
+        #[inline]
+        pub fn new(_: bool) -> Self {
+            Self
+        }
+    }
+}
+
+/// Counts the locks that this thread holds and that others would wait for.
+#[cfg(test)]
+pub mod witness {
+    std::thread_local!(pub static HELD: core::cell::Cell<u32> = const { core::cell::Cell::new(0) });
+
+    pub struct Witness(u32);
+
+    impl Witness {
+        pub fn new(waits: bool) -> Self {
+            HELD.set(HELD.get() + u32::from(waits));
+            Self(waits.into())
+        }
+    }
+
+    impl Drop for Witness {
+        fn drop(&mut self) {
+            HELD.set(HELD.get() - self.0);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Files as memory.
 
-use super::memory::{Linux, Os};
+use super::address::{Address, Span};
+use super::memory::{Kernel, Linux};
 use super::{syscall::syscall, text::File};
 use core::ffi::{CStr, c_int};
 
@@ -35,7 +36,8 @@ impl MappedFile {
 impl Drop for MappedFile {
     fn drop(&mut self) {
         // SAFETY: the range is ours, and nothing borrows it.
-        unsafe { Linux.unmap(self.start, self.len) };
+        let _ = Linux
+            .unmap(unsafe { Span::claim(Address(self.start)..Address(self.start + self.len)) });
     }
 }
 

@@ -1,315 +1,308 @@
-//! Runs of units. Each segment's free units are a bit set, so neighbours merge by themselves, and
-//! the lowest fit wins, which keeps the top of the heap empty for purging.
+//! Taking and giving runs: from memory that has been used if any arena has some, and otherwise from
+//! fresh memory, on the pages that its use deserves.
 
-mod extents;
-mod purge;
-
+use super::arena::{Arena, Stretch, Taken};
 use super::bits::Bits;
-use super::segment::{METADATA_UNITS, SEGMENT, SEGMENT_UNITS, Unit};
-use super::window::Window;
-use crate::config::bins::UNIT;
-use crate::meta::array::Array;
-use crate::os::memory::{Os, Refusal};
+use super::occupancy::{Among, EXTENT_UNITS, Outcome, WHOLE};
+use super::segment::{EXTENT, Run, SEGMENT, Segment, Unit, Units};
+use super::trust::{self, Backing, Doubtful};
+use super::{Host, Pages};
+use crate::config::bins::Bin;
+use crate::os::address::{Address, Size};
+use crate::os::memory::{Advice, Refusal};
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
 
-use extents::{EXTENT_UNITS, extent, extents};
+/// Below this, a half-used huge page would be too big a share of an arena.
+const HUGE_PAGES_FROM: Size = Size::mib(1);
+/// An arena whose threads have taken a run this lately keeps this much from others. Without that, two busy
+/// threads would go on sharing the runs of one arena.
+const BUSY: (Duration, Size) = (Duration::from_millis(5), Size::mib(8));
 
-pub use extents::EXTENT;
-pub use purge::Reach;
+/// What is known about how much of some memory will be touched.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Usage {
+    Dense,
+    Sparse,
+    Doubtful(Doubtful),
+}
 
-const WHOLE: Range<usize> = 0..SEGMENT_UNITS;
-const USABLE: Range<usize> = METADATA_UNITS..SEGMENT_UNITS;
-
-/// The state of a segment's units.
 #[derive(Clone, Copy)]
-struct Segment {
-    start: usize,
-    /// Upper bounds on the longest stretch of `dirty` and of `free`, to skip the segment quickly.
-    longest: [usize; 2],
-    /// The extents that have `MADV_HUGEPAGE`.
-    huge: u32,
-    /// The extents that were opened for small pages and are still in use.
-    sparse: u32,
-    /// Whether address hints work here, so that an unmapped unit can be mapped again.
-    in_window: bool,
-    free: Bits,
-    /// Free units that may be in RAM.
-    dirty: Bits,
-    /// Free units that may not be zero. All of them are dirty.
-    written: Bits,
-    /// Units whose last use was a tiny slab.
-    tiny: Bits,
-    /// One that is not also free has been lost to somebody else's mapping.
-    unmapped: Bits,
+pub(super) struct Request {
+    pub units: Units,
+    pub align: Units,
+    pub usage: Usage,
 }
 
-/// Where to look for a run, cheapest first.
-#[derive(Clone, Copy, PartialEq)]
-enum Among {
-    Dirty,
-    Free,
-    /// For when the kernel maps no more.
-    Mapped,
-}
-
-pub struct Run {
-    pub unit: Unit,
-    /// The addresses outside this range hold zeros.
-    pub written: Range<usize>,
-    /// The first unit has what is left of a block that was not tiny.
-    pub held_bigger_blocks: bool,
-    /// Bytes that were not in RAM.
-    pub fresh: usize,
-}
-
-pub struct Runs {
-    /// In address order.
-    segments: Array<Segment>,
-    pub dirty: usize,
-    /// Metadata included.
-    pub mapped: usize,
-}
-
-impl Segment {
-    fn address(&self, unit: usize) -> usize {
-        self.start + unit * UNIT
+impl<H: Host> Pages<H> {
+    /// The run for a slab of `bin`. Unless it is `published`, the fast paths do not see it.
+    pub fn take_slab(
+        &self,
+        shard: usize,
+        bin: Bin,
+        usage: Usage,
+        published: bool,
+    ) -> Option<Taken> {
+        let request = Request { units: Units(bin.shape().units.into()), align: Units(1), usage };
+        let taken = self.take_run(self.arena_of(shard), request, |_| {})?;
+        for depth in 0..request.units.0 {
+            let unit = taken.run.first().offset(depth as isize);
+            unit.descriptor().depth.store(depth as u8, Relaxed);
+            self.mark(unit, bin, published);
+        }
+        Some(taken)
     }
 
-    /// The lowest fit outside the extents that `avoided` has bits for.
-    fn fit(
-        &mut self,
-        among: Among,
-        avoided: u32,
-        units: usize,
-        align: usize,
-    ) -> Option<Range<usize>> {
-        let longest = &mut self.longest[usize::from(among != Among::Dirty)];
-        if *longest < units {
-            return None;
+    /// Takes a slab's run back. This makes no system call, so a shard's lock may be held.
+    pub fn give_slab(&self, run: Run) {
+        let tiny = run.first().bin().is_tiny();
+        (0..run.units().0)
+            .for_each(|it| self.mark(run.first().offset(it as isize), Bin::NONE, true));
+        self.give_run(run, tiny, |_| {});
+    }
+
+    #[inline]
+    pub(super) fn mark(&self, unit: Unit, bin: Bin, published: bool) {
+        unit.set_bin(bin);
+        if published {
+            self.host.window().publish(unit, bin);
         }
-        let mut candidates = match among {
-            Among::Dirty => self.dirty,
-            Among::Free => self.free,
-            Among::Mapped => self.free.without(&self.unmapped),
-        };
-        let all = candidates;
-        candidates.remove_halves(avoided);
-        let mut seen = 0;
-        for stretch in candidates.stretches(&USABLE) {
-            let start = (stretch.start + align - 1) & !(align - 1);
-            if start + units <= stretch.end {
-                return Some(start..start + units);
+    }
+
+    /// `book` runs under the lock of the arena that the run comes from, here and below.
+    #[inline]
+    pub(super) fn take_run(
+        &self,
+        home: usize,
+        request: Request,
+        book: impl Fn(&Arena),
+    ) -> Option<Taken> {
+        self.ledger.arenas[home].taken_at.set(self.now());
+        self.charge(request.units.size(), || {
+            let recycled = self.take_recycled(home, request, &book);
+            recycled.or_else(|| self.take_elsewhere(home, request, &book))
+        })
+    }
+
+    #[inline]
+    pub(super) fn give_run(&self, run: Run, tiny: bool, book: impl FnOnce(&Arena)) {
+        self.refund(run.units().size());
+        let mut arena = self.arena(run.first().segment().head().arena);
+        arena.release(run, tiny, self.now());
+        book(&arena);
+        self.unsettle_if(arena.account.has_passed_a_mark());
+    }
+
+    #[inline]
+    fn take_recycled(&self, id: usize, request: Request, book: impl Fn(&Arena)) -> Option<Taken> {
+        let mut arena = self.arena(id);
+        let stretch = arena.find(Among::Recycled, request.units, request.align)?;
+        book(&arena);
+        Some(arena.claim(stretch))
+    }
+
+    #[inline(never)]
+    fn take_elsewhere(
+        &self,
+        home: usize,
+        request: Request,
+        book: &dyn Fn(&Arena),
+    ) -> Option<Taken> {
+        let len = request.units.size();
+        let lenders = self.accounts().iter().enumerate().filter(|&(id, account)| {
+            let is_busy = self.now().since(account.taken_at.get()) < BUSY.0;
+            id != home && account.recycled.get() >= len + if is_busy { BUSY.1 } else { Size::ZERO }
+        });
+        let borrowed =
+            lenders.into_iter().find_map(|(id, _)| self.take_recycled(id, request, book));
+        borrowed.or_else(|| {
+            if self.host.rules().holds_on() && self.turn_spares_into_runs(home, len).is_some() {
+                return self
+                    .take_recycled(home, request, book)
+                    .or_else(|| self.take_fresh(home, request, book));
             }
-            seen = seen.max(stretch.len());
-        }
-        if among != Among::Mapped && candidates == all {
-            *longest = seen;
-        }
-        None
-    }
-}
-
-impl Runs {
-    pub const fn new() -> Self {
-        Self { segments: Array::new(), dirty: 0, mapped: 0 }
+            self.take_fresh(home, request, book)
+        })
     }
 
-    pub fn metadata_bytes(&self) -> usize {
-        self.segments.len() * METADATA_UNITS * UNIT
-    }
-
-    fn position(&self, address: usize) -> Result<usize, usize> {
-        self.segments.binary_search_by_key(&(address & !(SEGMENT - 1)), |segment| segment.start)
-    }
-
-    /// The unit at `address` and whether it is free, if it is ours.
-    pub fn unit_at(&self, address: usize) -> Option<(Unit, bool)> {
-        let segment = &self.segments[self.position(address).ok()?];
-        // SAFETY: it is in that segment.
-        let unit = unsafe { Unit::containing(address) };
-        let free = segment.free.contains(unit.index());
-        (free || !segment.unmapped.contains(unit.index())).then_some((unit, free))
-    }
-
-    /// A run of `units` at a multiple of `align` units. Each is at most half a segment.
-    ///
-    /// Runs that want huge pages and runs that do not are kept in different extents, or the
-    /// untouched parts of the second kind would become resident.
-    pub fn take(
-        &mut self,
-        os: &mut impl Os,
-        window: &Window,
-        units: usize,
-        align: usize,
-        huge: bool,
-    ) -> Option<Run> {
-        let other_kind = |segment: &Segment| if huge { segment.sparse } else { segment.huge };
-        // More dirty memory than the rest of the newest huge page is better used than kept.
-        let any_dirty = huge || self.dirty > 2 * EXTENT;
-        let mut starved = false;
+    pub(super) fn take_fresh(
+        &self,
+        home: usize,
+        request: Request,
+        book: &dyn Fn(&Arena),
+    ) -> Option<Taken> {
+        let backing = self.choose_backing(home, request.usage, request.units.size());
+        let mut among = if backing == Backing::Huge { Among::Huge } else { Among::Small };
         loop {
-            let found = self.fit(
-                Among::Dirty,
-                |it| if any_dirty { 0 } else { other_kind(it) },
-                units,
-                align,
-            );
-            let found = found.or_else(|| match starved {
-                false => self.fit(Among::Free, other_kind, units, align),
-                true => self.fit(Among::Mapped, |_| 0, units, align),
-            });
-            match found.map(|(index, range)| self.claim(os, index, range, huge)) {
-                Some(Ok(run)) => return Some(run),
-                Some(Err(refusal)) => starved = refusal == Refusal::NoMemory,
-                None if starved => self.add_segment(os, None)?,
-                None => starved = self.add_segment(os, Some(window)).is_none(),
+            let mut arena = self.arena(home);
+            let Some(stretch) = arena.find(among, request.units, request.align) else {
+                drop(arena);
+                if among == Among::Mapped {
+                    self.add_segment(home, false)?;
+                } else if self.add_segment(home, true).is_none() {
+                    among = Among::Mapped;
+                }
+                continue;
+            };
+            match self.claim_or_map(arena, stretch, backing, book) {
+                Ok(Some(taken)) => {
+                    self.nominate(home, request.usage, &taken.written, taken.run.range(), backing);
+                    return Some(taken);
+                }
+                Ok(None) | Err(Refusal::Taken) => {}
+                Err(Refusal::NoMemory) => among = Among::Mapped,
             }
         }
     }
 
-    /// The `more` units that follow the run of `units` at `unit`, if they are free.
-    pub fn extend(
-        &mut self,
-        os: &mut impl Os,
-        unit: Unit,
-        units: usize,
-        more: usize,
-        huge: bool,
-    ) -> Option<Run> {
-        let index = self.position(unit.start()).ok()?;
-        let range = unit.index() + units..unit.index() + units + more;
-        let free = range.end <= SEGMENT_UNITS && self.segments[index].free.all(&range);
-        free.then(|| self.claim(os, index, range, huge).ok())?
-    }
-
-    pub fn give(&mut self, unit: Unit, units: usize, tiny: bool) {
-        let (Ok(index) | Err(index)) = self.position(unit.start());
-        let segment = &mut self.segments[index];
-        let range = unit.index()..unit.index() + units;
-        segment.free.insert(&range);
-        segment.dirty.insert(&range);
-        segment.written.insert(&range);
-        if tiny {
-            segment.tiny.insert(&range)
-        } else {
-            segment.tiny.remove(&range)
-        }
-        segment.longest = [SEGMENT_UNITS; 2];
-        for index in extents(&range).filter(|&index| segment.free.all(&extent(index))) {
-            segment.sparse &= !(1 << index);
-        }
-        self.dirty += units * UNIT;
-    }
-
-    fn fit(
-        &mut self,
-        among: Among,
-        avoided: impl Fn(&Segment) -> u32,
-        units: usize,
-        align: usize,
-    ) -> Option<(usize, Range<usize>)> {
-        let mut segments = self.segments.iter_mut().enumerate();
-        segments.find_map(|(index, segment)| {
-            Some((index, segment.fit(among, avoided(segment), units, align)?))
+    /// The `more` units after `last`, if they are free.
+    pub(super) fn extend_run(&self, last: Unit, more: Units, book: &dyn Fn(&Arena)) -> Option<Run> {
+        let (segment, units) = (last.segment(), last.index() + 1..last.index() + 1 + more.0);
+        let backing = self.choose_backing(segment.head().arena, Usage::Dense, more.size());
+        self.charge(more.size(), || {
+            loop {
+                let mut arena = self.arena(segment.head().arena);
+                if units.end > WHOLE.end || !arena.occupancy(&segment).free.all(&units) {
+                    return None;
+                }
+                let stretch = Stretch { segment, units: units.clone() };
+                if let Some(taken) = self.claim_or_map(arena, stretch, backing, book).ok()? {
+                    return Some(taken.run);
+                }
+            }
         })
     }
 
-    fn claim(
-        &mut self,
-        os: &mut impl Os,
-        index: usize,
-        range: Range<usize>,
-        huge: bool,
-    ) -> Result<Run, Refusal> {
-        let mut fresh = 0;
-        if !self.segments[index].dirty.all(&range) {
-            self.map(os, index, &range, huge)?;
-            let opened = self.segments[index].open_extents(os, &range, huge);
-            self.dirty += opened * UNIT;
-            let clean = range.len() - self.segments[index].dirty.count(&range);
-            self.dirty += clean * UNIT;
-            fresh = (opened + clean) * UNIT;
+    /// Takes the stretch if it is all mapped. Otherwise this maps some, and the search starts again.
+    fn claim_or_map(
+        &self,
+        mut arena: Arena,
+        stretch: Stretch,
+        backing: Backing,
+        book: &dyn Fn(&Arena),
+    ) -> Result<Option<Taken>, Refusal> {
+        let segment = stretch.segment;
+        if arena.occupancy(&segment).unmapped.any(&stretch.units) {
+            return self.map_missing(arena, stretch, backing).map(|()| None);
         }
-        self.dirty -= range.len() * UNIT;
-        let segment = &mut self.segments[index];
-        let written = segment.written.stretches(&range).reduce(|all, next| all.start..next.end);
-        let written = written.unwrap_or(range.start..range.start);
-        segment.free.remove(&range);
-        segment.dirty.remove(&range);
-        segment.written.remove(&range);
-        Ok(Run {
-            held_bigger_blocks: !written.is_empty() && !segment.tiny.contains(range.start),
-            // SAFETY: it is in that segment.
-            unit: unsafe { Unit::containing(segment.address(range.start)) },
-            written: segment.address(written.start)..segment.address(written.end),
-            fresh,
-        })
+        let opening = arena.open(&stretch, backing, self.now());
+        let taken = arena.claim(stretch);
+        book(&arena);
+        self.unsettle_if(arena.account.has_passed_a_mark());
+        drop(arena);
+        let plan = [
+            (opening.small, Advice::Small),
+            (opening.huge, Advice::Huge),
+            (opening.collapse, Advice::Collapse),
+        ];
+        for (extents, advice) in plan.into_iter().filter(|&(extents, _)| extents != 0) {
+            self.advise(segment, Bits::of_halves(extents), advice);
+        }
+        Ok(Some(taken))
     }
 
-    /// Maps what is missing of `range`, and some more if the kernel allows.
-    fn map(
-        &mut self,
-        os: &mut impl Os,
-        index: usize,
-        range: &Range<usize>,
-        huge: bool,
+    pub(super) fn advise(&self, segment: Segment, units: Bits, advice: Advice) {
+        units.stretches(&WHOLE).for_each(|it| self.host.advise(segment.addresses(&it), advice));
+    }
+
+    /// Maps the first units that the stretch lacks, and some more if the kernel allows.
+    fn map_missing(
+        &self,
+        mut arena: Arena,
+        stretch: Stretch,
+        backing: Backing,
     ) -> Result<(), Refusal> {
         // Small steps at first: `mlockall` and `RLIMIT_AS` count what is mapped, used or not.
-        let step = match self.mapped / EXTENT {
-            0 if !huge => 8,
+        let step = match arena.account.mapped.get().0 / EXTENT.0 {
+            0 if backing != Backing::Huge => 8,
             0..16 => EXTENT_UNITS,
             _ => 4 * EXTENT_UNITS,
         };
-        let segment = &mut self.segments[index];
-        let missing = segment.unmapped.and(&segment.free);
-        for generous in missing.stretches(&(range.start..range.end.next_multiple_of(step))) {
-            let needed = generous.start..generous.end.min(range.end);
-            if needed.is_empty() {
-                break;
-            }
-            let start = segment.address(needed.start);
-            let mut map =
-                |units: &Range<usize>| os.map_at(start, units.len() * UNIT).map(|()| units.clone());
-            let units = map(&generous).or_else(|_| map(&needed)).inspect_err(|&refusal| {
-                if refusal == Refusal::Taken {
-                    segment.free.remove(&needed);
-                }
-            })?;
-            // Where huge pages are on for everything, they must be turned off until asked for.
-            os.advise_huge(start, units.len() * UNIT, false);
-            segment.unmapped.remove(&units);
-            self.mapped += units.len() * UNIT;
+        let Stretch { segment, units } = stretch;
+        let occupancy = arena.occupancy(&segment);
+        let around = units.start / EXTENT_UNITS * EXTENT_UNITS..units.end.next_multiple_of(step);
+        let mut missing = occupancy.unmapped.and(&occupancy.free).stretches(&around);
+        let generous = missing.find(|it| it.end > units.start).ok_or(Refusal::NoMemory)?;
+        let needed = generous.start.max(units.start)..generous.end.min(units.end);
+        let around = [generous.start..needed.start, needed.end..generous.end];
+        let [before, after] = around.map(|units| arena.take_out(Stretch { segment, units }));
+        let needed = arena.take_out(Stretch { segment, units: needed });
+        drop(arena);
+
+        let all = self.map_small(segment.addresses(&generous));
+        let result = all.or_else(|_| self.map_small(needed.range()));
+        let outcome = |ok: bool| if ok { Outcome::Mapped } else { Outcome::Unchanged };
+        let mut arena = self.arena(segment.head().arena);
+        [before, after].into_iter().for_each(|loan| _ = arena.put_back(loan, outcome(all.is_ok())));
+        // Units where somebody else has a mapping stay out for good.
+        if result != Err(Refusal::Taken) {
+            arena.put_back(needed, outcome(result.is_ok()));
         }
-        Ok(())
+        result
     }
 
-    /// Where hints fail, the segment is mapped whole at a place of the kernel's choosing.
-    fn add_segment(&mut self, os: &mut impl Os, window: Option<&Window>) -> Option<()> {
-        self.segments.reserve(1)?;
-        let placed = window.and_then(|window| window.add_segment(os));
-        let (start, mapped) = match placed {
-            Some(start) => (start, METADATA_UNITS),
-            None => (os.map_aligned(SEGMENT, SEGMENT)?, SEGMENT_UNITS),
+    fn map_small(&self, range: Range<Address>) -> Result<(), Refusal> {
+        self.host.map_at(range.start, range.end - range.start).map(|_| self.keep_small(range))
+    }
+
+    /// Where huge pages are on for everything, they must be turned off until asked for.
+    pub(super) fn keep_small(&self, fresh: Range<Address>) {
+        if self.host.snapshot().huge_unasked {
+            self.host.advise(fresh, Advice::Small);
+        }
+    }
+
+    /// Outside the window, a segment is mapped whole at a place of the kernel's choosing.
+    fn add_segment(&self, id: usize, in_window: bool) -> Option<()> {
+        let memory = match in_window {
+            true => self.host.window().map_segment(&self.host),
+            false => self.host.map_aligned(Size(SEGMENT), Size(SEGMENT)),
         };
-        os.advise_huge(start, mapped * UNIT, false);
-        self.mapped += mapped * UNIT;
-        let (Ok(index) | Err(index)) = self.position(start);
-        self.segments.extend(&[Segment {
-            start,
-            longest: [0, SEGMENT_UNITS],
-            huge: 0,
-            sparse: 0,
-            in_window: placed.is_some(),
-            free: Bits::of(&USABLE),
-            dirty: Bits::EMPTY,
-            written: Bits::EMPTY,
-            tiny: Bits::EMPTY,
-            unmapped: Bits::of(&(mapped..SEGMENT_UNITS)),
-        }])?;
-        self.segments[index..].rotate_right(1);
+        let memory = self.directory.cover(&self.host, memory?)?;
+        self.keep_small(memory.range());
+        let start = memory.start();
+        self.arena(id).add_segment(memory, || self.directory.add_segment(start));
         Some(())
     }
-}
 
-#[cfg(test)]
-mod verify;
+    /// The pages for `len` fresh bytes of an arena.
+    pub(super) fn choose_backing(&self, id: usize, usage: Usage, len: Size) -> Backing {
+        let shards = self.ledger.open_shards().filter(|&shard| self.arena_of(shard) == id);
+        let issued =
+            shards.map(|shard| &self.ledger.shards[shard]).chain([&self.ledger.arenas[id].big]);
+        let is_big = || len + issued.map(|it| it.bytes.get()).sum() >= HUGE_PAGES_FROM;
+        match usage {
+            Usage::Sparse => Backing::Small,
+            _ if !self.host.snapshot().huge_pages || !is_big() => Backing::Small,
+            Usage::Dense => Backing::Huge,
+            Usage::Doubtful(blocks) => {
+                let witness = self.arena(id).holdings.trust.take_witness(blocks, len);
+                let verdict = witness.map(|witness| witness.was_used(&self.host));
+                let trust = &mut self.arena(id).holdings.trust;
+                verdict.inspect(|&was_used| trust.learn(blocks, was_used));
+                let draw =
+                    |taken| Some(taken + trust::risk(len).0).filter(|&it| it <= trust::BENEFIT.0);
+                trust.grant(blocks, len, || {
+                    self.benefit_taken.fetch_update(Relaxed, Relaxed, draw).is_ok()
+                })
+            }
+        }
+    }
+
+    /// Memory is a witness only if all of it is fresh.
+    pub(super) fn nominate(
+        &self,
+        id: usize,
+        usage: Usage,
+        written: &Range<Address>,
+        range: Range<Address>,
+        backing: Backing,
+    ) {
+        if let Usage::Doubtful(blocks) = usage
+            && written.is_empty()
+        {
+            self.arena(id).holdings.trust.nominate(blocks, range, backing);
+        }
+    }
+}

@@ -4,7 +4,8 @@
 //! address can say whether a live block starts there, and exactly where. A bit would need atomic
 //! read-modify-writes, because neighbours may belong to other threads.
 
-use crate::pages::segment::{Unit, live_byte};
+use crate::os::address::Address;
+use crate::pages::segment::{Run, live_byte};
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 const FREED: u8 = 0;
@@ -13,27 +14,27 @@ const ZEROED: u8 = 2;
 
 /// Odd, so that it differs from the two values above.
 #[inline(always)]
-fn tag(block: usize) -> u8 {
-    (block >> 2) as u8 | 1
+fn tag(block: Address) -> u8 {
+    (block.0 >> 2) as u8 | 1
 }
 
 pub struct LiveByte {
     byte: &'static AtomicU8,
-    block: usize,
+    block: Address,
 }
 
 impl LiveByte {
     /// # Safety
     /// `block` lies in a mid slab.
     #[inline(always)]
-    pub unsafe fn of(block: usize) -> Self {
+    pub unsafe fn of(block: Address) -> Self {
         // SAFETY: slabs lie in segments.
         Self { byte: unsafe { live_byte(block) }, block }
     }
 
     #[inline(always)]
     pub fn is_live(&self) -> bool {
-        self.block.is_multiple_of(8) && self.byte.load(Relaxed) == tag(self.block)
+        self.block.0.is_multiple_of(8) && self.byte.load(Relaxed) == tag(self.block)
     }
 
     pub fn is_zeroed(&self) -> bool {
@@ -52,7 +53,7 @@ impl LiveByte {
 }
 
 /// Prepares the live bytes of a new slab.
-pub fn reset(first: Unit, units: usize, zeroed: bool) {
+pub(super) fn reset(run: &Run, zeroed: bool) {
     let value = if zeroed { ZEROED } else { FREED };
-    first.live_bytes(units).iter().for_each(|byte| byte.store(value, Relaxed));
+    run.first().live_bytes(run.units()).iter().for_each(|byte| byte.store(value, Relaxed));
 }

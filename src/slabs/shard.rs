@@ -1,46 +1,118 @@
 //! One shard: for each bin, the slabs with unused slots, and a depot where other shards' threads
-//! leave the blocks that they freed.
+//! leave the blocks that they freed. It never calls the kernel.
 
-use super::slab::{Ring, Slab};
+use super::ring::Ring;
+use super::slab::{Gaps, NewSlab, Slab};
 use crate::config::bins::{BINS, Bin};
+use crate::config::misuse::Fault;
 use crate::meta::array::Array;
-use crate::os::lock::Lock;
-use crate::os::memory::{KIB, MIB, Os};
-use crate::pages::{heap::PageHeap, usage};
+use crate::os::address::{Address, Size};
+use crate::os::clock::Moment;
+use crate::os::lock::{Guard, Lock, start_afresh};
+use crate::pages::segment::{METADATA_UNITS, SEGMENT_UNITS};
+use crate::pages::{Host, Pages};
+use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 /// A depot only has to cover the slack between a producer and its consumer.
 const DEPOT_BLOCKS: usize = 8192;
-const DEPOT_BYTES: usize = 2 * MIB;
+const DEPOT_BYTES: Size = Size::mib(2);
+/// A depot that has turned away this many batches since its shard last took one has no taker.
+const DEPOT_REFUSALS: u8 = 8;
 /// Borrowed slots lie beside another thread's blocks, so a shard lends only a real surplus.
-const LEND_FROM: usize = 256 * KIB;
-/// The process-wide total of issued bytes is updated in steps of this size.
-const DRIFT: usize = 64 * KIB;
+const LEND_FROM: Size = Size::kib(256);
 
 struct Shelf {
-    ring: Ring,
-    depot: Array<usize>,
+    /// The slabs with unused slots: those whose gaps may be in RAM, then those that were purged.
+    rings: [Ring; 2],
+    depot: Array<Address>,
     /// Slots in all of the bin's slabs, and the unused ones among them.
     slots: usize,
     unused: usize,
-    depot_shut: bool,
-    lending: bool,
+    /// Unused slots that are out while their pages are purged.
+    away: u32,
+    refusals: u8,
 }
 
 impl Shelf {
+    const fn new() -> Self {
+        Self {
+            rings: [Ring::EMPTY; 2],
+            depot: Array::new(),
+            slots: 0,
+            unused: 0,
+            away: 0,
+            refusals: 0,
+        }
+    }
+
+    fn list(&mut self, slab: Slab, trimmed: bool, now: Moment) {
+        slab.0.descriptor().trimmed.set(trimmed);
+        slab.0.descriptor().used_at.set(now);
+        self.rings[usize::from(trimmed)].push(slab);
+    }
+
+    fn unlist(&mut self, slab: Slab) {
+        self.rings[usize::from(slab.0.descriptor().trimmed.get())].remove(slab);
+    }
+
+    /// Puts a slab that is in no ring, and whose unused slots are counted, where it belongs.
     #[inline(never)]
-    fn release(&mut self, slab: Slab, pages: &Lock<PageHeap<impl Os>>) {
-        self.ring.remove(slab);
-        self.slots -= slab.unused();
-        self.unused -= slab.unused();
-        pages.lock().give_slab(slab.0);
+    fn place(&mut self, slab: Slab, trimmed: bool, pages: &Pages<impl Host>) {
+        let slots = slab.bin().shape().slots as usize;
+        if slab.unused() == slots {
+            (self.slots, self.unused) = (self.slots - slots, self.unused - slots);
+            slab.set_shard(None);
+            // `recover` must not find a slab whose run is on its way back.
+            compiler_fence(SeqCst);
+            pages.give_slab(slab.into_run());
+        } else if slab.unused() > 0 {
+            self.list(slab, trimmed, pages.now());
+        }
     }
 }
 
-pub struct Shard {
-    depot_bytes: usize,
-    /// Bytes issued that `usage` has not been told of.
-    drift: isize,
+pub struct Shelves {
+    depot_bytes: Size,
+    taken_at: Moment,
     shelves: [Shelf; BINS],
+}
+
+impl Shelves {
+    pub const fn new() -> Self {
+        Self {
+            depot_bytes: Size::ZERO,
+            taken_at: Moment(0),
+            shelves: [const { Shelf::new() }; BINS],
+        }
+    }
+
+    /// After a vanished thread's change: the bitmaps are true, so the rest is built from them. The
+    /// depots are lost, like that thread's cache.
+    #[cold]
+    fn recover(&mut self, id: usize, pages: &Pages<impl Host>) {
+        self.shelves.iter_mut().for_each(|shelf| start_afresh(shelf, Shelf::new()));
+        let mut issued = Size::ZERO;
+        let units = |segment: crate::pages::segment::Segment| {
+            (METADATA_UNITS..SEGMENT_UNITS).map(move |index| Slab(segment.unit(index)))
+        };
+        for slab in pages.segments().flat_map(units).filter(|slab| slab.shard() == Some(id)) {
+            let (shelf, shape) = (&mut self.shelves[slab.bin().index()], slab.bin().shape());
+            slab.recount();
+            shelf.slots += shape.slots as usize;
+            shelf.unused += slab.unused();
+            issued += shape.bytes(shape.slots as usize - slab.unused());
+            shelf.place(slab, false, pages);
+        }
+        self.depot_bytes = Size::ZERO;
+        pages.ledger.shards[id].bytes.set(issued);
+    }
+}
+
+/// A locked shard.
+pub struct Shard<'a, H> {
+    id: usize,
+    held: Guard<'a, Shelves>,
+    pages: &'a Pages<H>,
 }
 
 /// A bin's slots in one shard.
@@ -50,35 +122,45 @@ pub struct Census {
     pub in_depot: usize,
 }
 
-impl Shard {
-    pub const fn new() -> Self {
-        let shelves = [const {
-            Shelf {
-                ring: Ring::EMPTY,
-                depot: Array::new(),
-                slots: 0,
-                unused: 0,
-                depot_shut: false,
-                lending: false,
-            }
-        }; BINS];
-        Self { depot_bytes: 0, drift: 0, shelves }
+/// A depot's answer to a batch.
+#[derive(PartialEq)]
+pub enum Welcome {
+    Yes,
+    No,
+    /// Nobody takes its blocks, and each may keep a whole slab alive: it should be emptied.
+    Stuck,
+}
+
+/// How far `Shard::give` got.
+pub struct Given {
+    /// How many blocks are left, at the start of the slice.
+    pub left: usize,
+    pub fault: Option<(Fault, Address)>,
+}
+
+impl<'a, H: Host> Shard<'a, H> {
+    #[inline]
+    pub(super) fn lock(id: usize, shelves: &'a Lock<Shelves>, pages: &'a Pages<H>) -> Self {
+        Self { id, held: shelves.lock_or_recover(|it| it.recover(id, pages)), pages }
     }
 
     pub fn census(&self, bin: Bin) -> Census {
-        let shelf = &self.shelves[bin.index()];
-        Census {
-            issued: shelf.slots - shelf.unused,
-            unused: shelf.unused,
-            in_depot: shelf.depot.len(),
-        }
+        let shelf = &self.held.shelves[bin.index()];
+        let unused = shelf.unused + shelf.away as usize;
+        Census { issued: shelf.slots - unused, unused, in_depot: shelf.depot.len() }
+    }
+
+    /// When a thread of the shard last took blocks.
+    pub(super) fn taken_at(&self) -> Moment {
+        self.held.taken_at
     }
 
     /// Fills the start of `out` from the depot, or else from the slabs. Returns how many.
     #[inline]
-    pub fn take(&mut self, bin: Bin, out: &mut [usize]) -> usize {
-        let shelf = &mut self.shelves[bin.index()];
-        shelf.depot_shut = false;
+    pub(super) fn take(&mut self, bin: Bin, out: &mut [Address]) -> usize {
+        self.held.taken_at = self.pages.now();
+        let shelf = &mut self.held.shelves[bin.index()];
+        shelf.refusals = 0;
         let count = out.len().min(shelf.depot.len());
         if count == 0 {
             return self.take_from_slabs(bin, out);
@@ -86,137 +168,145 @@ impl Shard {
         let left = shelf.depot.len() - count;
         out[..count].copy_from_slice(&shelf.depot[left..]);
         shelf.depot.truncate(left);
-        self.depot_bytes -= count * bin.shape().size as usize;
+        self.held.depot_bytes -= bin.shape().bytes(count);
         count
     }
 
-    pub fn take_from_slabs(&mut self, bin: Bin, out: &mut [usize]) -> usize {
-        let shelf = &mut self.shelves[bin.index()];
+    pub(super) fn take_from_slabs(&mut self, bin: Bin, out: &mut [Address]) -> usize {
+        let (shelf, pages) = (&mut self.held.shelves[bin.index()], self.pages);
         let count = out.len().min(shelf.unused);
         let mut left = count;
         while left > 0
-            && let Some(slab) = shelf.ring.first()
+            && let Some(slab) = shelf.rings[0].first().or(shelf.rings[1].first())
         {
             let rest = left.saturating_sub(slab.unused());
             slab.take(bin.shape(), &mut out[rest..left]);
+            slab.0.descriptor().used_at.set(pages.now());
             if slab.unused() == 0 {
-                shelf.ring.remove(slab);
+                shelf.unlist(slab);
             }
             left = rest;
         }
         shelf.unused -= count;
-        self.note_issued(bin, count as isize);
+        pages.issue(&pages.ledger.shards[self.id], bin.shape().bytes(count));
         count
     }
 
-    /// Adds a slab, then fills the start of `out`. `index` is this shard's.
-    pub fn take_new(
-        &mut self,
-        index: usize,
-        bin: Bin,
-        out: &mut [usize],
-        pages: &Lock<PageHeap<impl Os>>,
-    ) -> usize {
-        let shelf = &mut self.shelves[bin.index()];
-        let run = pages.lock().take_slab(bin, index != super::SAMPLED, shelf.slots > 0);
-        if let Some(run) = run {
-            shelf.ring.push(Slab::new(&run, index));
-            shelf.slots += bin.shape().slots as usize;
-            shelf.unused += bin.shape().slots as usize;
-        }
-        self.take_from_slabs(bin, out)
+    pub(super) fn add(&mut self, NewSlab(slab): NewSlab) {
+        let shelf = &mut self.held.shelves[slab.bin().index()];
+        slab.set_shard(Some(self.id));
+        shelf.list(slab, false, self.pages.now());
+        shelf.slots += slab.unused();
+        shelf.unused += slab.unused();
     }
 
-    /// Returns to their slabs those of `blocks` that belong to this shard, `index`. The others are
-    /// moved to the front and counted.
+    /// Returns to their slabs those of `blocks` that belong to this shard, up to the first that is
+    /// not a block in use.
     ///
     /// # Safety
-    /// Each address lies in a slab of `bin`, and the caller gives the blocks up.
+    /// As for `Batch::new`.
     #[inline(never)]
-    pub unsafe fn give(
-        &mut self,
-        index: usize,
-        bin: Bin,
-        blocks: &mut [usize],
-        pages: &Lock<PageHeap<impl Os>>,
-    ) -> usize {
-        let (shelf, shape) = (&mut self.shelves[bin.index()], &{ *bin.shape() });
-        let (mut next, mut others, mut returned) = (0, 0, 0);
+    pub(super) unsafe fn give(&mut self, bin: Bin, blocks: &mut [Address]) -> Given {
+        let (shelf, shape) = (&mut self.held.shelves[bin.index()], &{ *bin.shape() });
+        let (mut next, mut left, mut returned, mut fault) = (0, 0, 0, None);
         while let Some(&block) = blocks.get(next) {
             // SAFETY: the caller's promise.
             let slab = unsafe { Slab::containing(block) };
-            if slab.shard() != index {
-                blocks[others] = block;
-                (next, others) = (next + 1, others + 1);
+            if slab.shard() != Some(self.id) || fault.is_some() {
+                blocks[left] = block;
+                (next, left) = (next + 1, left + 1);
                 continue;
             }
-            let given = if slab.0.bin() == bin { slab.give(shape, &blocks[next..]) } else { 0 };
+            let given = if slab.bin() == bin { slab.give(shape, &blocks[next..]) } else { 0 };
             if given == 0 {
-                slab.reject(bin, block);
-                next += 1;
+                (next, fault) = (next + 1, Some((slab.fault(bin, block), block)));
                 continue;
             }
             (next, returned) = (next + given, returned + given);
             shelf.unused += given;
-            if slab.unused() == given {
-                shelf.ring.push(slab);
-            }
-            if slab.unused() == shape.slots as usize {
-                shelf.release(slab, pages);
+            let was_listed = slab.unused() > given;
+            if !was_listed
+                || slab.unused() == shape.slots as usize
+                || slab.0.descriptor().trimmed.get()
+            {
+                if was_listed {
+                    shelf.unlist(slab);
+                }
+                shelf.place(slab, false, self.pages);
             }
         }
-
-        self.note_issued(bin, -(returned as isize));
-        others
+        self.pages.ledger.shards[self.id].bytes.subtract(shape.bytes(returned));
+        Given { left, fault }
     }
 
-    /// Puts all of `blocks` in the depot, if it is open and has room.
-    pub fn deposit(&mut self, bin: Bin, blocks: &[usize]) -> bool {
-        let shelf = &mut self.shelves[bin.index()];
-        let bytes = self.depot_bytes + blocks.len() * bin.shape().size as usize;
-        let accepted = !shelf.depot_shut
-            && bytes <= DEPOT_BYTES
-            && shelf.depot.len() + blocks.len() <= DEPOT_BLOCKS
-            && shelf.depot.extend(blocks).is_some();
-        if accepted {
-            self.depot_bytes = bytes;
+    pub(super) fn depot(&mut self, bin: Bin) -> &mut Array<Address> {
+        &mut self.held.shelves[bin.index()].depot
+    }
+
+    pub(super) fn welcomes(&mut self, bin: Bin, count: usize) -> Welcome {
+        let has_bytes = self.held.depot_bytes + bin.shape().bytes(count) <= DEPOT_BYTES;
+        let shelf = &mut self.held.shelves[bin.index()];
+        if shelf.refusals == DEPOT_REFUSALS {
+            Welcome::No
+        } else if has_bytes && shelf.depot.len() + count <= DEPOT_BLOCKS {
+            Welcome::Yes
+        } else {
+            shelf.refusals += 1;
+            if shelf.refusals == DEPOT_REFUSALS { Welcome::Stuck } else { Welcome::No }
         }
-        accepted
     }
 
-    /// Shuts depots until it comes to one with blocks, which it hands over.
-    pub fn shut_next_depot(&mut self) -> Option<(Bin, Array<usize>)> {
-        Bin::all().find_map(|bin| {
-            let shelf = &mut self.shelves[bin.index()];
-            shelf.depot_shut |= shelf.slots > 0;
-            self.depot_bytes -= shelf.depot.len() * bin.shape().size as usize;
-            (!shelf.depot.is_empty())
-                .then(|| (bin, core::mem::replace(&mut shelf.depot, Array::new())))
-        })
+    /// The depot must have room.
+    pub(super) fn deposit(&mut self, bin: Bin, blocks: &[Address]) {
+        self.depot(bin).extend(blocks);
+        self.held.depot_bytes += bin.shape().bytes(blocks.len());
     }
 
-    /// Returns whether the shard has started or stopped having slots of `bin` to lend.
+    /// Empties the depot of `bin`, or else the first that has blocks, and hands them over.
+    pub(super) fn take_depot(&mut self, bin: Option<Bin>) -> Option<(Bin, Array<Address>)> {
+        let has_any = self.held.depot_bytes > Size::ZERO;
+        let bin = bin.or_else(|| Bin::all().find(|&bin| has_any && !self.depot(bin).is_empty()))?;
+        let blocks = core::mem::replace(self.depot(bin), Array::new());
+        self.held.depot_bytes -= bin.shape().bytes(blocks.len());
+        Some((bin, blocks))
+    }
+
     #[inline]
-    pub fn update_lending(&mut self, bin: Bin) -> bool {
-        let (shelf, shape) = (&mut self.shelves[bin.index()], bin.shape());
-        let lending = shelf.unused >= 2 * shape.slots as usize
-            && shelf.unused * shape.size as usize >= LEND_FROM;
-        core::mem::replace(&mut shelf.lending, lending) != lending
+    pub(super) fn can_lend(&self, bin: Bin) -> bool {
+        let unused = self.held.shelves[bin.index()].unused;
+        unused >= 2 * bin.shape().slots as usize && bin.shape().bytes(unused) >= LEND_FROM
     }
 
-    /// Returns the pages between the blocks in use to the kernel, and how many bytes they were.
-    pub fn purge(&mut self, pages: &Lock<PageHeap<impl Os>>) -> usize {
-        let slabs = Bin::all().flat_map(|bin| self.shelves[bin.index()].ring.iter());
-        let slabs = slabs.filter(|slab| !slab.0.descriptor().trimmed.replace(true));
-        // SAFETY: the gaps hold no block, and none is handed out while the shard is borrowed.
-        slabs.flat_map(Slab::gaps).map(|gap| unsafe { pages.lock().purge_in_use(gap) }).sum()
+    /// The unused slots of a slab of `bin` that `is_old`, if its gaps have not been purged.
+    pub(super) fn take_gaps(&mut self, bin: Bin, is_old: impl Fn(Moment) -> bool) -> Option<Gaps> {
+        let shelf = &mut self.held.shelves[bin.index()];
+        // The first may be in use. The others are in the order in which they came.
+        let slab =
+            shelf.rings[0].iter().take(2).find(|it| is_old(it.0.descriptor().used_at.get()))?;
+        shelf.unlist(slab);
+        shelf.unused -= slab.unused();
+        shelf.away += slab.unused() as u32;
+        Some(slab.take_gaps())
     }
 
-    fn note_issued(&mut self, bin: Bin, blocks: isize) {
-        self.drift += blocks * bin.shape().size as isize;
-        if self.drift.unsigned_abs() >= DRIFT {
-            usage::add(core::mem::take(&mut self.drift));
+    pub(super) fn put_back(&mut self, gaps: Gaps) {
+        let (slab, shelf) = (gaps.slab, &mut self.held.shelves[gaps.slab.bin().index()]);
+        let has_new_gaps = slab.unused() > 0;
+        if has_new_gaps {
+            shelf.unlist(slab);
         }
+        shelf.unused += gaps.count;
+        shelf.away = shelf.away.saturating_sub(gaps.count as u32);
+        gaps.put_back();
+        shelf.place(slab, !has_new_gaps, self.pages);
+    }
+
+    /// # Safety
+    /// `address` lies in a slab, or once did.
+    pub(super) unsafe fn has_unused(&self, address: Address) -> bool {
+        // SAFETY: the caller's promise.
+        let slab = unsafe { Slab::containing(address) };
+        slab.shard() != Some(self.id) || slab.is_unused(address)
     }
 }
 

@@ -1,52 +1,65 @@
 //! One slab: a run cut into equal slots, with a bitmap of the unused ones out of line.
 //!
-//! Apart from `containing` and `shard`, everything here needs the lock of the slab's shard.
+//! What is not public here needs the lock of the slab's shard, and only `shard.rs` calls it.
 
 use super::live;
-use crate::config::bins::{Bin, Shape, UNIT};
-
-use crate::config::misuse::{self, Fault};
-use crate::config::snapshot::{HeaderMode, snapshot};
-use crate::pages::{Run, segment::Unit};
-use core::ops::Range;
+use crate::config::bins::{Bin, Shape};
+use crate::config::misuse::Fault;
+use crate::config::snapshot::{HeaderMode, Snapshot};
+use crate::os::address::{Address, Size, Span};
+use crate::pages::Taken;
+use crate::pages::segment::{Run, Unit, Units};
 use core::sync::atomic::Ordering::Relaxed;
 
 /// What every unused byte of a tiny slab holds under the guard.
 pub const POISON: u8 = 0xDF;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Slab(pub Unit);
+pub struct Slab(pub(super) Unit);
 
-impl Slab {
-    /// Sets up `run`, which the page heap has marked with its bin.
-    pub fn new(run: &Run, shard: usize) -> Self {
-        let first = run.unit;
+/// A slab that no shard has yet.
+pub(super) struct NewSlab(pub Slab);
+
+/// A slab's unused slots, taken out of its bitmap while their pages are purged.
+pub(super) struct Gaps {
+    pub slab: Slab,
+    pub count: usize,
+    words: [u64; 64],
+}
+
+impl NewSlab {
+    /// Sets up a run that the page heap has marked with its bin.
+    pub fn new(
+        Taken { mut run, ordinal, written, held_bigger_blocks }: Taken,
+        snapshot: &Snapshot,
+    ) -> Self {
+        let first = run.first();
         let (bin, descriptor) = (first.bin(), first.descriptor());
         let slots = bin.shape().slots as usize;
-        descriptor.shard.store(shard as u8, Relaxed);
+        descriptor.first.store(bin.shape().first_in(ordinal) as u16, Relaxed);
         descriptor.unused.set(slots as u32);
         descriptor.cursor.set(0);
-        descriptor.trimmed.set(false);
         for word in 0..slots.div_ceil(64) {
             first.bitmap_word(word).set(!0 >> (64 * (word + 1)).saturating_sub(slots));
         }
-        if !bin.is_tiny() {
-            live::reset(first, bin.shape().units as usize, run.written.is_empty());
-        } else if snapshot().guard {
-            // SAFETY: a tiny slab is one unit, and this one holds no block yet.
-            unsafe { (first.start() as *mut u8).write_bytes(POISON, UNIT) };
-        } else if run.held_bigger_blocks && snapshot().header != HeaderMode::Off {
+        match snapshot.header {
+            _ if !bin.is_tiny() => live::reset(&run, written.is_empty()),
+            _ if snapshot.guard => run.fill(POISON),
             // Their contents could pass for a header, and hide a second free of one of them.
-            // SAFETY: as above.
-            unsafe { (first.start() as *mut u8).write_bytes(0, UNIT) };
+            HeaderMode::Full if held_bigger_blocks => run.fill(0),
+            // A header that is only read, on a page that was offered to the kernel, could vanish.
+            HeaderMode::Light if !written.is_empty() => run.fill(0),
+            _ => {}
         }
-        Self(first)
+        Self(Slab(first))
     }
+}
 
+impl Slab {
     /// # Safety
-    /// `address` lies in a slab.
+    /// `address` lies in a slab, or once did.
     #[inline]
-    pub unsafe fn containing(address: usize) -> Self {
+    pub unsafe fn containing(address: Address) -> Self {
         // SAFETY: slabs lie in segments.
         let unit = unsafe { Unit::containing(address) };
         match unit.descriptor().depth.load(Relaxed) {
@@ -55,52 +68,77 @@ impl Slab {
         }
     }
 
-    pub fn shard(self) -> usize {
-        self.0.descriptor().shard.load(Relaxed) as usize
-    }
-
-    pub fn unused(self) -> usize {
-        self.0.descriptor().unused.get() as usize
-    }
-
-    fn first_block(self, shape: &Shape) -> usize {
-        self.0.start() + shape.first as usize
+    /// `None` if the slab has gone back to the page heap.
+    #[inline]
+    pub fn shard(self) -> Option<usize> {
+        usize::from(self.0.descriptor().owner.load(Relaxed)).checked_sub(1)
     }
 
     /// The slot of the block that starts at `address`.
-    pub fn slot_at(self, address: usize) -> Option<usize> {
-        let shape = self.0.bin().shape();
-        shape.slot_at(address.wrapping_sub(self.first_block(shape)))
+    pub fn slot_at(self, address: Address) -> Option<usize> {
+        self.shape().slot_at(address.0.wrapping_sub(self.0.first_block().0))
     }
 
-    fn slot_is_unused(self, slot: usize) -> bool {
-        self.0.bitmap_word(slot / 64).get() >> (slot % 64) & 1 != 0
+    #[inline]
+    pub(super) fn bin(self) -> Bin {
+        self.0.bin()
     }
 
-    pub fn is_unused(self, address: usize) -> bool {
-        self.slot_at(address).is_some_and(|slot| self.slot_is_unused(slot))
+    fn shape(self) -> &'static Shape {
+        self.bin().shape()
+    }
+
+    pub(super) fn set_shard(self, shard: Option<usize>) {
+        self.0.descriptor().owner.store(shard.map_or(0, |index| index as u8 + 1), Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn unused(self) -> usize {
+        self.0.descriptor().unused.get() as usize
+    }
+
+    fn words(self) -> impl Iterator<Item = &'static core::cell::Cell<u64>> {
+        (0..(self.shape().slots as usize).div_ceil(64)).map(move |word| self.0.bitmap_word(word))
+    }
+
+    /// Works the count and the cursor out again from the bitmap.
+    pub(super) fn recount(self) {
+        self.0.descriptor().unused.set(self.words().map(|word| word.get().count_ones()).sum());
+        self.0.descriptor().cursor.set(0);
+    }
+
+    /// The run of a slab that has no slot in use and no shard.
+    pub(super) fn into_run(self) -> Run {
+        assert!(self.unused() == self.shape().slots as usize && self.shard().is_none());
+        // SAFETY: as asserted.
+        unsafe { Run::claim(self.0, Units(self.shape().units.into())) }
+    }
+
+    pub(super) fn is_unused(self, address: Address) -> bool {
+        let is_set = |slot: usize| self.0.bitmap_word(slot / 64).get() >> (slot % 64) & 1 != 0;
+        self.slot_at(address).is_some_and(is_set)
     }
 
     /// Fills `out` with the lowest unused blocks, the lowest last. There must be that many.
     #[inline]
-    pub fn take(self, shape: &Shape, mut out: &mut [usize]) {
-        let (descriptor, size) = (self.0.descriptor(), shape.size as usize);
+    pub(super) fn take(self, shape: &Shape, mut out: &mut [Address]) {
+        let (descriptor, size) = (self.0.descriptor(), Size(shape.size as usize));
         descriptor.unused.update(|unused| unused - out.len() as u32);
-        let mut word = descriptor.cursor.get() as usize;
+        let (first, mut word) = (self.0.first_block(), descriptor.cursor.get() as usize);
         loop {
             let cell = self.0.bitmap_word(word);
             let mut bits = cell.get();
-            let base = self.first_block(shape) + 64 * word * size;
+            let base = first + size * (64 * word);
             let mut left = out.len();
             if bits == !0 && left >= 64 {
                 left -= 64;
                 let whole = out[left..left + 64].iter_mut().enumerate();
-                whole.for_each(|(index, block)| *block = base + (63 - index) * size);
+                whole.for_each(|(index, block)| *block = base + size * (63 - index));
                 bits = 0;
             }
             while bits != 0 && left > 0 {
                 left -= 1;
-                out[left] = base + bits.trailing_zeros() as usize * size;
+                out[left] = base + size * bits.trailing_zeros() as usize;
                 bits &= bits - 1;
             }
             cell.set(bits);
@@ -116,10 +154,10 @@ impl Slab {
     /// Marks as unused the blocks at the start of `blocks` that share a bitmap word with the first,
     /// which lies in this slab. Returns how many: 0 if the first is not a block in use.
     #[inline(always)]
-    pub fn give(self, shape: &Shape, blocks: &[usize]) -> usize {
+    pub(super) fn give(self, shape: &Shape, blocks: &[Address]) -> usize {
         let (descriptor, first, size) =
-            (self.0.descriptor(), self.first_block(shape), shape.size as usize);
-        let Some(slot) = shape.slot_at(blocks[0].wrapping_sub(first)) else { return 0 };
+            (self.0.descriptor(), self.0.first_block().0, shape.size as usize);
+        let Some(slot) = shape.slot_at(blocks[0].0.wrapping_sub(first)) else { return 0 };
         let (word, lowest) = (slot / 64, slot & !63);
         let (base, span) = (first + lowest * size, (shape.slots as usize - lowest).min(64) * size);
         // The word stays in a register while neighbouring blocks go by.
@@ -128,7 +166,7 @@ impl Slab {
         while bits >> (bit % 64) & 1 == 0 {
             bits |= 1 << (bit % 64);
             given += 1;
-            let Some(offset) = blocks.get(given).map(|block| block.wrapping_sub(base)) else {
+            let Some(offset) = blocks.get(given).map(|block| block.0.wrapping_sub(base)) else {
                 break;
             };
             bit = shape.slot_near(offset);
@@ -139,74 +177,44 @@ impl Slab {
         cell.set(bits);
         descriptor.cursor.update(|cursor| cursor.min(word as u32));
         descriptor.unused.update(|unused| unused + given as u32);
-        descriptor.trimmed.set(false);
         given
     }
 
-    /// Reports a block that `give` would not take.
+    /// Why `give` would not take a block.
     #[cold]
-    pub fn reject(self, bin: Bin, block: usize) {
+    pub(super) fn fault(self, bin: Bin, block: Address) -> Fault {
         // The slab may have gone back to the page heap while a second copy of the block was cached.
-        let freed = self.0.bin() != bin || self.is_unused(block);
-        misuse::report(if freed { Fault::DoubleFree } else { Fault::Interior }, block);
+        if self.bin() != bin || self.is_unused(block) { Fault::DoubleFree } else { Fault::Interior }
     }
 
-    /// The address ranges whose contents are not needed: no block in use, header or poison.
-    pub fn gaps(self) -> impl Iterator<Item = Range<usize>> {
-        let bin = self.0.bin();
-        let (shape, poisoned) = (bin.shape(), bin.is_tiny() && snapshot().guard);
-        let (slots, header) = (shape.slots as usize, usize::from(bin.is_tiny()));
-        let used = (0..slots).filter(move |&slot| !self.slot_is_unused(slot));
-        let blocks = used.map(move |slot| self.first_block(shape) + slot * shape.size as usize);
-        let end = self.0.start() + shape.units as usize * UNIT;
-        let mut from = self.0.start();
-        blocks.chain([end + header]).filter_map(move |block| {
-            let gap = from..block - header;
-            from = block + shape.size as usize;
-            (!poisoned && !gap.is_empty()).then_some(gap)
-        })
+    pub(super) fn take_gaps(self) -> Gaps {
+        let count = self.0.descriptor().unused.replace(0) as usize;
+        let mut gaps = Gaps { slab: self, count, words: [0; 64] };
+        self.words().zip(&mut gaps.words).for_each(|(word, taken)| *taken = word.replace(0));
+        gaps
     }
 }
 
-/// The slabs of one bin that have unused slots: a ring, oldest first, so that a slab has time to
-/// collect frees before it is used again.
-#[derive(Clone, Copy)]
-pub struct Ring(Option<Unit>);
-
-impl Ring {
-    pub const EMPTY: Self = Self(None);
-
-    pub fn first(self) -> Option<Slab> {
-        self.0.map(Slab)
+impl Gaps {
+    pub fn put_back(self) {
+        self.slab.words().zip(self.words).for_each(|(word, taken)| word.update(|it| it | taken));
+        self.slab.recount();
     }
 
-    pub fn push(&mut self, Slab(unit): Slab) {
-        let head = *self.0.get_or_insert(unit);
-        let tail =
-            if head == unit { unit } else { head.descriptor().previous.get().unwrap_or(head) };
-        link(tail, unit);
-        link(unit, head);
-    }
-
-    pub fn remove(&mut self, Slab(unit): Slab) {
-        let descriptor = unit.descriptor();
-        let next = descriptor.next.get().filter(|&next| next != unit);
-        if let (Some(previous), Some(next)) = (descriptor.previous.get(), next) {
-            link(previous, next);
-        }
-        if self.0 == Some(unit) {
-            self.0 = next;
+    /// The memory whose contents are not needed: no block in use, and no header of one.
+    pub fn for_each(&mut self, mut visit: impl FnMut(&mut Span)) {
+        let (Slab(unit), shape) = (self.slab, self.slab.shape());
+        let (size, header) = (Size(shape.size as usize), Size(self.slab.bin().is_tiny().into()));
+        let used =
+            (0..shape.slots as usize).filter(|slot| self.words[slot / 64] >> (slot % 64) & 1 == 0);
+        let end = unit.start() + Units(shape.units.into()).size();
+        let mut from = unit.start();
+        for block in used.map(|slot| unit.first_block() + size * slot).chain([end + header]) {
+            if from < block - header {
+                // SAFETY: the slots there are these gaps', so nobody else can take them.
+                visit(&mut unsafe { Span::claim(from..block - header) });
+            }
+            from = block + size;
         }
     }
-
-    pub fn iter(self) -> impl Iterator<Item = Slab> {
-        let next =
-            move |unit: &Unit| unit.descriptor().next.get().filter(|&next| Some(next) != self.0);
-        core::iter::successors(self.0, next).map(Slab)
-    }
-}
-
-fn link(from: Unit, to: Unit) {
-    from.descriptor().next.set(Some(to));
-    to.descriptor().previous.set(Some(from));
 }

@@ -75,27 +75,32 @@ CASE(trim_returns_the_pages_between_scattered_survivors) {
 
 static pthread_barrier_t turn;
 
-static void *fill_the_cache_then_take_a_slow_path(void *unused) {
+static void fill_the_cache(void) {
   for (size_t size = 64; size <= 32 * KIB; size *= 2)
     for (int round = 0; round < 20; round++) free_all(allocate_all(16, size), 16);
-  pthread_barrier_wait(&turn);
-  pthread_barrier_wait(&turn);
-  must(malloc(24));
-  pthread_barrier_wait(&turn);
-  sleep_for_good();
+}
+
+static void *fill_the_cache_before_and_after_a_sleep(void *unused) {
+  for (;;) {
+    fill_the_cache();
+    pthread_barrier_wait(&turn);
+    pthread_barrier_wait(&turn);
+  }
   return unused;
 }
 
-CASE(other_threads_flush_at_their_next_slow_path_after_a_trim) {
+CASE(trim_empties_the_cache_of_a_sleeping_thread) {
   pthread_barrier_init(&turn, NULL, 2);
-  start_thread(fill_the_cache_then_take_a_slow_path, NULL);
-  pthread_barrier_wait(&turn);
-  malloc_trim(0);
-  size_t cached_by_the_other = heap_stats().cached;
-  COMPARE(cached_by_the_other, >=, 64 * KIB);
-  pthread_barrier_wait(&turn);
-  pthread_barrier_wait(&turn);
-  COMPARE(heap_stats().cached, <=, cached_by_the_other / 8);
+  start_thread(fill_the_cache_before_and_after_a_sleep, NULL);
+  for (int round = 0; round < 3; round++) {
+    pthread_barrier_wait(&turn);
+    hakmem_stats_t before = heap_stats();
+    COMPARE(before.cached, >=, 64 * KIB);
+    malloc_trim(0);
+    COMPARE(heap_stats().cached, ==, 0);
+    COMPARE(heap_stats().live, ==, before.live);
+    pthread_barrier_wait(&turn);
+  }
 }
 
 CASE(a_small_program_gets_no_huge_page) {

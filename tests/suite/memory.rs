@@ -11,7 +11,7 @@ const MIXED: (usize, usize) = (16, MIB);
 
 cases!("memory_return.c":
     trim_returns_the_pages_between_scattered_survivors,
-    other_threads_flush_at_their_next_slow_path_after_a_trim,
+    trim_empties_the_cache_of_a_sleeping_thread,
     a_small_program_gets_no_huge_page,
 );
 

@@ -1,0 +1,186 @@
+//! Reaching the caches of threads that sleep or have finished. `seal.rs` has the protocol.
+
+use super::claim::{Books, Claim, Owned, Status};
+use super::seal::Column;
+use super::{Cache, Caches};
+use crate::config::bins::Bin;
+use crate::os::address::Size;
+use crate::pages::{Host, purge::Effort};
+use crate::slabs::block::Batch;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::fence;
+use core::time::Duration;
+
+/// The owner's clock is compared over at least this long. Back to back, even a running thread's
+/// readings can be equal.
+pub const WATCH: Duration = Duration::from_micros(500);
+/// A thread can free into a collected cache without a slow path, so it is looked at now and then.
+const REVISIT: Duration = Duration::from_secs(3);
+
+/// How far the visitors have got with a cache.
+#[derive(Clone, Copy)]
+pub(super) enum Visit {
+    None,
+    /// The stacks are sealed, and the owner's CPU time was this at that time.
+    Watching {
+        cpu: Duration,
+        wall: Duration,
+    },
+    /// The owner has been off the CPU since.
+    Fenced,
+}
+
+/// One look at all the caches.
+#[derive(Clone, Copy)]
+pub struct Tour {
+    /// Later tours have higher numbers.
+    number: u32,
+    /// Caches that have taken a slow path within this time are left alone. If it is zero, those
+    /// whose owners are running are told to empty themselves.
+    idle: Duration,
+    /// A cache has been sealed, and can be collected after `WATCH`.
+    pub has_sealed: bool,
+}
+
+impl Tour {
+    pub const NONE: Self = Self { number: 0, idle: Duration::ZERO, has_sealed: false };
+}
+
+impl<H: Host> Caches<H> {
+    pub fn start_tour(&self, idle: Duration) -> Tour {
+        Tour { number: self.tours.fetch_add(1, Relaxed).wrapping_add(1), idle, has_sealed: false }
+    }
+
+    fn is_due(&self, books: &Books, tour: &Tour) -> bool {
+        let idle = self.heap.pages.now().since(books.active_at.get());
+        let is_new = tour.number.wrapping_sub(books.visited.load(Relaxed)) as i32 > 0;
+        is_new
+            && match books.status() {
+                Status::Bare => false,
+                Status::InUse => idle >= tour.idle,
+                Status::Sealed => true,
+                Status::Collected => tour.idle.is_zero() || idle >= REVISIT,
+            }
+    }
+
+    /// Visits the caches in one of the registry's `BUCKETS`, except `own`. `None`, here and below,
+    /// if the effort is spent first.
+    pub fn visit_bucket(
+        &self,
+        bucket: usize,
+        own: &Cache,
+        tour: &mut Tour,
+        effort: &Effort,
+    ) -> Option<()> {
+        loop {
+            let claim = self.find_in_bucket(bucket, |cache, books| {
+                (!core::ptr::eq(cache, own) && self.is_due(books, tour))
+                    .then(|| Claim::try_new(cache, self))?
+            });
+            let Some(mut claim) = claim else { return Some(()) };
+            claim.visit(tour, effort)?;
+            claim.books.visited.store(tour.number, Relaxed);
+            effort.goes_on(&self.heap.pages.host)?;
+        }
+    }
+
+    /// Empties and frees the cache that a finished thread left at a shard, if it has waited long.
+    pub fn visit_parked(&self, shard: usize, tour: &Tour, effort: &Effort) -> Option<()> {
+        let is_idle =
+            |books: &Books| self.heap.pages.now().since(books.active_at.get()) >= tour.idle;
+        let Some((cache, books)) = self.unpark_if(shard, is_idle) else { return Some(()) };
+        let emptied = Owned::wait_for(cache, books, self).empty(effort);
+        if emptied.is_some() {
+            self.destroy(cache, books)
+        } else {
+            self.park(cache, books)
+        }
+        emptied
+    }
+
+    /// How many blocks of each bin a cache holds.
+    pub(super) fn count(&self, cache: &Cache, books: &Books, mut add: impl FnMut(Bin, usize)) {
+        let claim = books.was_visited().then(|| Claim::try_new(cache, self)).flatten();
+        for bin in Bin::all() {
+            let stack = cache.stack(bin);
+            add(bin, if claim.is_some() { stack.entries().count() } else { stack.len() });
+        }
+    }
+}
+
+impl<H: Host> Claim<'_, H> {
+    /// The owner's CPU time, which is zero once it has ended, and the wall's around that reading.
+    fn clocks(&self) -> Option<(Duration, [Duration; 2])> {
+        let host = &self.caches.heap.pages.host;
+        let before = host.fine_time();
+        let cpu = match host.cpu_time(self.books.entry.clock()) {
+            Err(libc::EINVAL) => Duration::ZERO,
+            reading => reading.ok()?,
+        };
+        Some((cpu, [before, host.fine_time()]))
+    }
+
+    fn watch(&mut self) {
+        fence(SeqCst);
+        let watching = |(cpu, [_, wall]): (_, [_; 2])| Visit::Watching { cpu, wall };
+        self.state.visit = self.clocks().map_or(Visit::None, watching);
+    }
+
+    fn visit(&mut self, tour: &mut Tour, effort: &Effort) -> Option<()> {
+        self.state.evicted |= tour.idle.is_zero();
+        if let Visit::Watching { cpu, wall } = self.state.visit
+            && let Some((cpu_now, [wall_now, _])) = self.clocks()
+            && let watched = wall_now.saturating_sub(wall)
+            && watched >= WATCH
+        {
+            match cpu_now.saturating_sub(cpu) < watched / 2 {
+                true => self.state.visit = Visit::Fenced,
+                false => self.watch(),
+            }
+        }
+        if let Visit::Fenced = self.state.visit {
+            self.collect(effort)?;
+        }
+        if let Visit::None = self.state.visit {
+            self.seal(tour);
+        }
+        tour.has_sealed |= tour.idle.is_zero() && self.books.status() == Status::Sealed;
+        Some(())
+    }
+
+    /// Also after collecting, for what the owner pushed above the seals.
+    fn seal(&mut self, tour: &mut Tour) {
+        // First, so that the owner mends whatever a `fork` leaves of this.
+        self.books.set_status(Status::Sealed);
+        if Bin::all().filter(|&bin| self.cache.stack(bin).seal()).count() > 0 {
+            tour.has_sealed = true;
+            return self.watch();
+        }
+        self.release();
+    }
+
+    fn collect(&mut self, effort: &Effort) -> Option<()> {
+        fence(SeqCst);
+        let heap = &self.caches.heap;
+        self.state.evicted = true;
+        for bin in Bin::all().filter(|&bin| self.cache.stack(bin).entries().next().is_some()) {
+            // SAFETY: the owner has been fenced, and a stack holds free blocks of its bin.
+            unsafe {
+                self.cache.stack(bin).collect(|it| _ = heap.flush(None, Batch::new(bin, it)))
+            };
+            if self.cache.stack(bin).entries().next().is_none() {
+                effort.goes_on(&heap.pages.host)?;
+            }
+        }
+        self.state.visit = Visit::None;
+        Some(())
+    }
+
+    /// The stacks are empty. Their arrays stay, since the owner may be about to write to one.
+    fn release(&mut self) {
+        self.state.evicted = true;
+        self.caches.ask_budget(&mut self.state.grant, Size::ZERO);
+        self.books.set_status(Status::Collected);
+        self.books.active_at.set(self.caches.heap.pages.now());
+    }
+}

@@ -1,0 +1,80 @@
+//! All that depends on time or on the whole heap: the tick, the rounds, and `reclaim`.
+//!
+//! There is no thread of its own, so the program's calls do this work, a little at a time.
+
+mod reclaim;
+mod rounds;
+pub mod thread;
+mod tick;
+
+#[cfg(test)]
+mod tests;
+
+use crate::cache::{Cache, Caches};
+use crate::config::bins::Bin;
+use crate::os::address::Size;
+use crate::os::{memory::Linux, tls};
+use crate::pages::{Host, Pages, big::LARGE_MAX, purge::Effort};
+use crate::slabs::{Heap, block::FreeBlock};
+use rounds::Rounds;
+
+/// A heap with thread caches, and their upkeep.
+#[repr(C)]
+pub struct Allocator<H> {
+    rounds: Rounds,
+    pub caches: Caches<H>,
+}
+
+/// The process's.
+pub static ALLOCATOR: Allocator<Linux> = Allocator::new(Linux);
+pub static HEAP: &Heap<Linux> = &ALLOCATOR.caches.heap;
+
+impl<H: Host> Allocator<H> {
+    pub const fn new(host: H) -> Self {
+        Self { rounds: Rounds::new(), caches: Caches::new(host) }
+    }
+
+    #[inline]
+    pub fn pages(&self) -> &Pages<H> {
+        &self.caches.heap.pages
+    }
+
+    /// The shard of the thread whose cache this is.
+    #[inline]
+    pub fn shard(&self, cache: &Cache) -> usize {
+        self.caches.shard_of(cache, tls::address)
+    }
+
+    /// A free block of `bin`, unless there is no memory. Here and below, `cache` is the calling
+    /// thread's.
+    #[inline]
+    pub fn take(&self, cache: &'static Cache, bin: Bin) -> Option<FreeBlock> {
+        // SAFETY: the cache is not the blank one.
+        let cached = cache.is_attached().then(|| unsafe { cache.pop(bin) }).flatten();
+        cached.or_else(|| {
+            self.slowly(cache, Size::ZERO, || self.caches.underflow(cache, self.shard(cache), bin))
+        })
+    }
+
+    #[inline]
+    pub fn give(&self, cache: &'static Cache, block: FreeBlock) {
+        if let Err(block) = cache.push(block) {
+            self.slowly(cache, Size::ZERO, || self.caches.overflow(cache, block));
+        }
+    }
+
+    /// Runs `work`, which goes beyond the cache and frees a block of `freed` bytes or none, and then
+    /// does what that or the time has made due.
+    #[inline]
+    pub fn slowly<T>(&self, cache: &'static Cache, freed: Size, work: impl FnOnce() -> T) -> T {
+        let now = self.pages().look_at_clock();
+        cache.books().inspect(|books| books.active_at.set(now));
+        let result = work();
+        // Another thread may have begun to settle, but the free of a huge block sees it through.
+        let is_unsettled = self.pages().is_unsettled() || freed > LARGE_MAX;
+        if is_unsettled || self.rounds.is_due(now, self.caches.is_short()) {
+            self.catch_up(cache, &mut Effort::brief(&self.pages().host, freed));
+        }
+        result
+    }
+}

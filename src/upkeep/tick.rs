@@ -1,0 +1,44 @@
+//! The tick: the slow step that each thread takes once in a while, even if its cache never misses.
+
+use super::Allocator;
+use crate::cache::Cache;
+use crate::config::bins::Bin;
+use crate::os::address::Size;
+use crate::pages::Host;
+use core::time::Duration;
+
+/// The most allocations between two ticks. A slow thread makes fewer, so that it ticks every few
+/// milliseconds if it can.
+const LONGEST_INTERVAL: i32 = 1024;
+/// The interval while a thread finds that it is reusing another's blocks.
+const HOMING_INTERVAL: i32 = 128;
+/// How often the stacks lose depth.
+const DECAY_PERIOD: Duration = Duration::from_secs(1);
+/// So many bins a tick, which is at most a few thousand blocks.
+const DECAY_BINS: usize = 4;
+
+impl<H: Host> Allocator<H> {
+    /// `bin` is what the thread is about to allocate from. Usually this takes no lock but the
+    /// cache's own, and writes no shared line.
+    #[inline(never)]
+    pub fn tick(&self, cache: &'static Cache, bin: Option<Bin>) {
+        let Some(pace) = cache.books().map(|books| &books.pace) else { return };
+        self.slowly(cache, Size::ZERO, || {
+            let now = self.pages().now();
+            let millis = now.since(pace.ticked_at.replace(now)).as_millis().min(4096) as i32;
+            pace.interval.update(|it| (2 * it / (1 + millis / 2)).clamp(1, LONGEST_INTERVAL));
+            cache.countdown.set(pace.interval.get());
+            let Some(mut owned) = self.caches.own(cache) else { return };
+            if now.since(pace.decayed_at.get()) >= DECAY_PERIOD && pace.decaying.get() == 0 {
+                pace.decayed_at.set(now);
+                pace.decaying.set(Bin::all().len());
+            }
+            let left = pace.decaying.replace(pace.decaying.get().saturating_sub(DECAY_BINS));
+            Bin::all().take(left).skip(pace.decaying.get()).for_each(|bin| owned.decay(bin));
+            // Only tiny blocks share cache lines.
+            if bin.is_some_and(|bin| bin.is_tiny() && owned.send_home(bin)) {
+                cache.countdown.update(|calls| calls.min(HOMING_INTERVAL));
+            }
+        });
+    }
+}
