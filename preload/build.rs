@@ -18,6 +18,8 @@ fn main() {
         "-Wl,-z,initfirst",
         // Threads keep our destructor, and the heap outlives `dlclose`.
         "-Wl,-z,nodelete",
+        // The constructor writes to the symbol table, which must not share a page with code.
+        "-Wl,-z,separate-code",
         &format!("-Wl,-soname,{SONAME}"),
         &script,
     ];

@@ -136,7 +136,7 @@ impl Bits {
         };
         let mask = MULTIPLES[align.ilog2().min(6) as usize];
         let aligned =
-            |word: usize, bits| if 64 * word & (align - 1) == 0 { bits & mask } else { 0 };
+            |word: usize, bits| if (64 * word) & (align - 1) == 0 { bits & mask } else { 0 };
         let (mut end, mut longest) = (0, 0);
         while end < SEGMENT_UNITS {
             let start = self.seek_by(end..SEGMENT_UNITS, aligned);

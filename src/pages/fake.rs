@@ -89,8 +89,8 @@ impl Fake {
     /// Builds a value that is too big for a test's stack around this kernel.
     pub fn boxed<T>(self, build: fn(Self) -> T) -> Box<T> {
         let fake = Box::into_raw(Box::new(self)) as usize;
-        // SAFETY: each box passes whole from one thread to the other.
         let work = move || {
+            // SAFETY: each box passes whole from one thread to the other.
             Box::into_raw(Box::new(build(*unsafe { Box::from_raw(fake as *mut Self) }))) as usize
         };
         let built = std::thread::scope(|scope| {

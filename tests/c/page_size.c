@@ -9,7 +9,7 @@ static size_t page;
 /* These take the place of libc's functions for every library in the process. */
 unsigned long __getauxval(unsigned long type);
 
-unsigned long getauxval(unsigned long type) { return type == AT_PAGESZ ? argument(0) : __getauxval(type); }
+unsigned long getauxval(unsigned long type) { return type == AT_PAGESZ && page ? page : __getauxval(type); }
 
 long sysconf(int name) { return name == _SC_PAGESIZE ? (long)argument(0) : __sysconf(name); }
 

@@ -114,7 +114,7 @@ fn purging_spares_huge_pages_that_are_in_use() {
 /// Rounds of a zeroed table, which gets a few writes and may be read whole. Returns the
 /// system calls of the last.
 fn use_tables(world: &World, size: Size, is_read: bool) -> usize {
-    let round = |_| {
+    let round = |()| {
         let calls = world.kernel().calls.get();
         let block = world.take(size, Purpose::Zeroed);
         (0..8)
@@ -126,7 +126,7 @@ fn use_tables(world: &World, size: Size, is_read: bool) -> usize {
         world.give(block);
         world.kernel().calls.get() - calls
     };
-    (0..6).map(round).last().unwrap()
+    [(); 6].map(round)[5]
 }
 
 #[test]
