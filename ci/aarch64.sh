@@ -19,8 +19,10 @@ unsupported=(x86_64-apple-darwin x86_64-linux-android x86_64-pc-windows-msvc was
 if ! hash qemu-aarch64 aarch64-linux-gnu-{gcc,g++} 2>/dev/null; then
   apt-get install --yes --quiet qemu-user {gcc,g++}-aarch64-linux-gnu
 fi
-use_oldest_rust "rust-std-$target" "${unsupported[@]/#/rust-std-}"
+install_oldest_rust "rust-std-$target" "${unsupported[@]/#/rust-std-}"
 
+hash -p "$toolchain/bin/cargo" cargo
+export RUSTC=$toolchain/bin/rustc RUSTDOC=$toolchain/bin/rustdoc
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}/cross
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CC_aarch64_unknown_linux_gnu=aarch64-linux-gnu-gcc
@@ -68,7 +70,7 @@ check_other_targets_get_a_clear_error_first() {
   for other in "${unsupported[@]}"; do
     expect_refusal '^error' cargo check "$manifest" -p hakmem --target "$other"
     grep -m 1 '^error' refusal >first
-    expect_line first 'hakmem supports only 64-bit Linux with glibc, on x86-64 or aarch64'
+    expect_line first 'hakmem supports only 64-bit Linux with glibc or musl, on x86-64 or aarch64'
   done
 }
 

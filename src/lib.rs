@@ -19,11 +19,11 @@
 
 #[cfg(not(all(
     target_os = "linux",
-    target_env = "gnu",
+    any(target_env = "gnu", target_env = "musl"),
     target_pointer_width = "64",
     any(target_arch = "x86_64", target_arch = "aarch64")
 )))]
-compile_error!("hakmem supports only 64-bit Linux with glibc, on x86-64 or aarch64");
+compile_error!("hakmem supports only 64-bit Linux with glibc or musl, on x86-64 or aarch64");
 
 #[cfg(test)]
 extern crate std;

@@ -16,15 +16,20 @@ install_tools() {
   micromamba "$action" --yes --quiet --prefix "$1" --channel conda-forge "${@:2}"
 }
 
-# From now on, cargo is the oldest that hakmem supports, so that this tests that claim too. It has
-# the further Rust packages named.
-use_oldest_rust() {
+# Installs in $toolchain the oldest Rust that hakmem supports, so that its use tests that claim
+# too, with the further Rust packages named.
+install_oldest_rust() {
   local version packages=(rust "$@")
   version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "${root:?}/Cargo.toml")
   toolchain=$tools/hakmem-rust-$version
   install_tools "$toolchain" "${packages[@]/%/=$version}"
-  export RUSTC=$toolchain/bin/rustc RUSTDOC=$toolchain/bin/rustdoc
-  hash -p "$toolchain/bin/cargo" cargo
+}
+
+# Installs glibc 2.28 and compilers for it, whose paths start with $old_gcc.
+install_old_gcc() {
+  install_tools "$tools/hakmem-glibc-2.28" sysroot_linux-64=2.28 {gcc,gxx}_impl_linux-64=12
+  # shellcheck disable=SC2034 # For the caller.
+  old_gcc=$tools/hakmem-glibc-2.28/bin/x86_64-conda-linux-gnu
 }
 
 # Saves stdin as the script $1, in one step, since another run may be using it.

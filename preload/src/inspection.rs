@@ -107,12 +107,27 @@ export!(
     }
 );
 
+/// glibc's `struct mallinfo` and `struct mallinfo2`, which musl lacks.
+#[repr(C)]
+pub struct Mallinfo<T> {
+    arena: T,
+    ordblks: T,
+    smblks: T,
+    hblks: T,
+    hblkhd: T,
+    usmblks: T,
+    fsmblks: T,
+    uordblks: T,
+    fordblks: T,
+    keepcost: T,
+}
+
 /// As in glibc, blocks with a mapping of their own are counted apart from the arena.
-fn info() -> libc::mallinfo2 {
+fn info() -> Mallinfo<usize> {
     let reading = Reading::take();
     let Stats { live, cached, dirty, resident, .. } = reading.totals;
     let (huge_blocks, huge_bytes) = reading.huge;
-    libc::mallinfo2 {
+    Mallinfo {
         arena: resident.max(live) - huge_bytes,
         ordblks: reading.bins_in_use().map(|bin| bin.unused).sum(),
         smblks: reading.bins_in_use().map(|bin| bin.cached).sum(),
@@ -126,14 +141,14 @@ fn info() -> libc::mallinfo2 {
     }
 }
 
-export!(fn mallinfo2 | __libc_mallinfo2() -> libc::mallinfo2 {
+export!(fn mallinfo2 | __libc_mallinfo2() -> Mallinfo<usize> {
     info()
 });
 
-export!(fn mallinfo | __libc_mallinfo() -> libc::mallinfo {
+export!(fn mallinfo | __libc_mallinfo() -> Mallinfo<c_int> {
     let info = info();
     let clamp = |value: usize| c_int::try_from(value).unwrap_or(c_int::MAX);
-    libc::mallinfo {
+    Mallinfo {
         arena: clamp(info.arena),
         ordblks: clamp(info.ordblks),
         smblks: clamp(info.smblks),

@@ -77,10 +77,11 @@ impl Case {
         self
     }
 
-    /// The same case on glibc's own malloc.
+    /// The same case on the C library's own malloc.
     pub fn on_glibc(&self) -> Self {
         let mut case = self.clone().preloads(&[]);
-        case.expected_malloc = "libc.so".into();
+        let is_musl = env::var("TEST_TARGET").is_ok_and(|target| target.ends_with("musl"));
+        case.expected_malloc = if is_musl { "ld-musl" } else { "libc.so" }.into();
         case
     }
 
