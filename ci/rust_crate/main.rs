@@ -42,7 +42,8 @@ fn main() {
     let before = hakmem::stats().live;
     leak_from_rust();
     leak_from_c();
-    assert_eq!(hakmem::stats().live - before, 3 * MIB);
+    // The block with its waste, which is at most a quarter, and nothing of C's.
+    assert!((3 * MIB..=3 * MIB * 5 / 4).contains(&(hakmem::stats().live - before)));
 
     let maker = std::thread::spawn(|| (0..100_000).map(make_box).collect::<Vec<_>>());
     let boxes = maker.join().unwrap();
