@@ -50,19 +50,12 @@ check_contract() {
   suite_with cc contract:: --skip=keeps_its_own_operators
 }
 
-beside_stdio=(fork_while_other_threads_use_stdio fork_is_safe_in_the_debug_profile_too)
-
 check_host() {
   # These need RTLD_DEEPBIND, a dlclose that unloads, and a dlopen of hakmem.
   local skipped=(go_back_to_glibc go_to_glibc come_and_go comes_and_goes)
   # musl's pthread_atfork allocates, before that program can tell the page size that it imitates.
-  skipped+=(pages_may_be_16_or_64_kib "${beside_stdio[@]}")
+  skipped+=(pages_may_be_16_or_64_kib)
   suite_with cc host:: "${skipped[@]/#/--skip=}"
-}
-
-# After the handlers, musl's fork takes the lock of its list of streams.
-check_fork_beside_stdio() {
-  suite_with cc "${beside_stdio[@]}"
 }
 
 check_dlopen_refuses_the_library() {
@@ -100,6 +93,8 @@ link_statically_and_run() {
 
 check_the_archive_links_statically() {
   link_statically_and_run musl-gcc
+  HAKMEM_PROFILE=SERVER timeout 60 ./program 2>said
+  expect_no_line said .
 }
 
 check_a_static_rust_program_works() {

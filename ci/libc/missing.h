@@ -23,9 +23,6 @@ struct mallinfo2 {
 WEAK struct mallinfo2 mallinfo2(void);
 
 #ifdef SHARED_OBJECT
-/* Here libpthread is the library that starts first, which holds hakmem's constructor back too. */
-#define first_library_has_started first_library_is_not_needed
-
 /* A library opened with RTLD_DEEPBIND must reach glibc's figures, as it does on a newer one. */
 static inline struct mallinfo2 widened(struct mallinfo it) {
   return (struct mallinfo2){(size_t)it.arena,    (size_t)it.ordblks,  (size_t)it.smblks,  (size_t)it.hblks,

@@ -35,21 +35,10 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// The executable or library whose image holds `address`.
-#[cfg_attr(target_env = "musl", allow(dead_code))]
 pub fn object_at(address: usize) -> Option<libc::Dl_info> {
     let mut info = MaybeUninit::uninit();
     // SAFETY: `dladdr` only compares the address, and fills `info` when it succeeds.
     unsafe { (libc::dladdr(address as _, info.as_mut_ptr()) != 0).then(|| info.assume_init()) }
-}
-
-/// Runs `prepare` before each `fork`, and `child` in the child, for the life of the process: also
-/// in a `fork` that a destructor makes after this library's own have run.
-///
-/// # Safety
-/// The handlers are sound at any `fork`, and `stay_loaded` has been called.
-pub unsafe fn at_fork(prepare: ForkHandler, child: ForkHandler) {
-    // SAFETY: the caller's promise.
-    unsafe { register_at_fork(Some(prepare), None, Some(child)) };
 }
 
 /// Runs `handler` at exit, after the handlers that are registered later. It belongs to no library,

@@ -69,16 +69,15 @@ fn pin() {
     }
 }
 
+/// Runs `prepare` before each `fork`, and `child` in the child, for the life of the process: also
+/// in a `fork` that a destructor makes after this library's own have run.
+///
 /// # Safety
-/// As for `at_fork`.
-pub unsafe fn register_at_fork(
-    prepare: Option<ForkHandler>,
-    parent: Option<ForkHandler>,
-    child: Option<ForkHandler>,
-) {
+/// The handlers are sound at any `fork`, and `stay_loaded` has been called.
+pub unsafe fn at_fork(prepare: ForkHandler, child: ForkHandler) {
     // SAFETY: the caller's promise. `pthread_atfork` would name this library, whose destructors
     // would then remove the handlers.
-    unsafe { __register_atfork(prepare, parent, child, null_mut()) };
+    unsafe { __register_atfork(Some(prepare), None, Some(child), null_mut()) };
 }
 
 /// Runs `handler` when this thread ends or calls `exit`, which it does before any exit handler.

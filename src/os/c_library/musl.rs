@@ -26,14 +26,10 @@ pub fn stack_top() -> usize {
 pub unsafe fn stay_loaded(_: *const *const c_char) {}
 
 /// # Safety
-/// As for `at_fork`.
-pub unsafe fn register_at_fork(
-    prepare: Option<ForkHandler>,
-    parent: Option<ForkHandler>,
-    child: Option<ForkHandler>,
-) {
+/// The handlers are sound at any `fork`.
+pub unsafe fn at_fork(prepare: ForkHandler, child: ForkHandler) {
     // SAFETY: the caller's promise. musl never removes a handler.
-    unsafe { libc::pthread_atfork(prepare, parent, child) };
+    unsafe { libc::pthread_atfork(Some(prepare), None, Some(child)) };
 }
 
 /// Never runs `handler`: musl's `exit` runs nothing before the exit handlers.
