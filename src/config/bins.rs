@@ -176,10 +176,11 @@ impl Shape {
         }
     }
 
-    /// The fewest units that hold three slots and waste at most a sixteenth.
+    /// The fewest units that hold three slots and waste at most a sixteenth, or half of that
+    /// where it takes only a few.
     const fn mid(size: usize) -> Self {
         let mut units = (3 * size).div_ceil(UNIT);
-        while units * UNIT % size > units * UNIT / 16 {
+        while units * UNIT % size > units * UNIT / if size < 16 * KIB { 32 } else { 16 } {
             units += 1;
         }
         Self::new(size, 0, units)

@@ -184,25 +184,16 @@ impl<H: Host> Pages<H> {
     /// kernel's mappings, so it is only for programs that have asked not to fault again.
     pub(super) fn turn_spares_into_runs(&self, home: usize, len: Size) -> Option<()> {
         let most = len.max(Size::mib(8)).round_up(EXTENT);
-        let (id, (spare, freed_at)) =
-            self.accounts().iter().enumerate().find_map(|(id, account)| {
-                let stock =
-                    Some(account.stock(Kind::Mappings)).filter(|it| it.dirty.get() > Size::ZERO)?;
-                Some((
-                    id,
-                    self.arena(id).holdings.spares.take_oldest(
-                        most,
-                        self.now(),
-                        |_| true,
-                        stock,
-                    )?,
-                ))
-            })?;
+        let (id, spare) = self.accounts().iter().enumerate().find_map(|(id, account)| {
+            let stock =
+                Some(account.stock(Kind::Mappings)).filter(|it| it.dirty.get() > Size::ZERO)?;
+            Some((id, self.arena(id).holdings.spares.take_first(most, stock)?))
+        })?;
         let (units, align) = (Units::covering(spare.len()), Units(EXTENT_UNITS));
         let request = Request { units, align, usage: Usage::Dense };
         let Some(taken) = self.charge(spare.len(), || self.take_fresh(home, request, &|_| {}))
         else {
-            self.add_spare(id, spare, freed_at, false);
+            self.retire(id, spare);
             return None;
         };
         self.make_uniform(&spare);

@@ -75,6 +75,11 @@ impl Spares {
         unsafe { Span::claim(start..end) }
     }
 
+    /// Removes up to `most` bytes from the front of the lowest spare, where it was surely touched.
+    pub fn take_first(&mut self, most: Size, stock: &Stock) -> Option<Span> {
+        (!self.0.is_empty()).then(|| self.cut(0, most, true, stock))
+    }
+
     /// Removes `len` bytes from the shortest row of neighbours that has them.
     pub fn take(&mut self, len: Size, align: Size, stock: &Stock) -> Option<Span> {
         let rows = self.0.chunk_by(|spare, next| spare.start + spare.len == next.start);

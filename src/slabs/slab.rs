@@ -4,8 +4,8 @@
 
 use super::live;
 use crate::config::bins::{Bin, Shape};
-use crate::config::misuse::Fault;
 use crate::config::snapshot::{HeaderMode, Snapshot};
+use crate::config::{header, misuse::Fault};
 use crate::os::address::{Address, Size, Span};
 use crate::pages::Taken;
 use crate::pages::segment::{Run, Unit, Units};
@@ -27,6 +27,20 @@ pub(super) struct Gaps {
     words: [u64; 64],
 }
 
+/// Removes what looks like a live header from each slot of a new tiny slab. It writes nothing else,
+/// so pages that are not in RAM stay out.
+fn scrub(run: &mut Run) {
+    let (first, shape) = (run.first().first_block(), run.first().bin().shape());
+    for block in (0..shape.slots as usize).map(|slot| first + shape.bytes(slot)) {
+        // SAFETY: the slots are the run's.
+        unsafe {
+            if header::read(block) == header::for_class(shape.class) {
+                header::write(block, header::RETIRED);
+            }
+        }
+    }
+}
+
 impl NewSlab {
     /// Sets up a run that the page heap has marked with its bin.
     pub fn new(
@@ -46,9 +60,9 @@ impl NewSlab {
             _ if !bin.is_tiny() => live::reset(&run, written.is_empty()),
             _ if snapshot.guard => run.fill(POISON),
             // Their contents could pass for a header, and hide a second free of one of them.
-            HeaderMode::Full if held_bigger_blocks => run.fill(0),
+            HeaderMode::Full if held_bigger_blocks => scrub(&mut run),
             // A header that is only read, on a page that was offered to the kernel, could vanish.
-            HeaderMode::Light if !written.is_empty() => run.fill(0),
+            HeaderMode::Light if !written.is_empty() => scrub(&mut run),
             _ => {}
         }
         Self(Slab(first))

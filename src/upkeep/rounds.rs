@@ -16,7 +16,7 @@ const PAUSE: Duration = Duration::from_millis(2);
 /// A thread that has made no slow call for this long is asleep. Under pressure, `PAUSE` is enough.
 const ASLEEP: Duration = Duration::from_secs(1);
 /// The heap grows without a look at other threads' caches while they can hold less than this.
-const CACHES_FROM: Size = Size::mib(4);
+const CACHES_FROM: Size = Size::mib(1);
 
 struct Round {
     climb: Climb,
