@@ -3,8 +3,8 @@
 use svg::Document;
 use svg::node::element::{Group as Layer, Line, Rectangle, Text, Title};
 
-const MARGIN: f64 = 16.0;
-const ROW: f64 = 22.0;
+pub const MARGIN: f64 = 16.0;
+pub const ROW: f64 = 22.0;
 const BAR_HEIGHT: f64 = 16.0;
 const PLOT_WIDTH: f64 = 400.0;
 const GAP: f64 = 8.0;
@@ -13,8 +13,8 @@ const FONT_SIZE: f64 = 13.0;
 const GLYPH_WIDTH: f64 = 0.61 * FONT_SIZE;
 const LONGEST_TEXT: usize = 110;
 const INK: &str = "#1f2328";
-const HIGHLIGHT: &str = "#2f81f7";
-const PLAIN: &str = "#afb8c1";
+pub const HIGHLIGHT: &str = "#2f81f7";
+pub const PLAIN: &str = "#afb8c1";
 
 /// All bars start at zero and share one scale.
 #[derive(Clone, Debug, Default)]
@@ -62,7 +62,6 @@ impl Axis {
 }
 
 impl Chart {
-    /// A complete SVG document, on its own white ground so that it reads in a dark theme too.
     pub fn to_svg(&self) -> String {
         let bars = || self.groups.iter().flat_map(|group| &group.bars);
         let axis = Axis {
@@ -76,26 +75,12 @@ impl Chart {
             .chain(headings.chain([&self.title, &self.subtitle]).map(|t| MARGIN + text_width(t)))
             .fold(0.0, f64::max)
             + MARGIN;
-        Document::new()
-            .set("viewBox", (0.0, 0.0, width, height))
-            .set("width", width)
-            .set("height", height)
-            .set("role", "img")
-            .set("font-family", "monospace")
-            .set("font-size", FONT_SIZE)
-            .add(Title::new(printable(&self.title)))
-            .add(rectangle(0.0, 0.0, width, height, "#ffffff"))
-            .add(content)
-            .to_string()
-            + "\n"
+        document(&self.title, &self.subtitle, content, width, height)
     }
 
     /// Returns the drawing and its height.
     fn draw(&self, axis: &Axis) -> (Layer, f64) {
-        let mut layer = Layer::new()
-            .set("fill", INK)
-            .add(text(&self.title, MARGIN, MARGIN).set("font-weight", "bold"))
-            .add(text(&self.subtitle, MARGIN, MARGIN + ROW));
+        let mut layer = Layer::new();
         let mut top = MARGIN + 2.0 * ROW;
         for group in &self.groups {
             top += GAP;
@@ -110,6 +95,26 @@ impl Chart {
         }
         (layer, top + GAP)
     }
+}
+
+/// A complete SVG document, on its own white ground so that it reads in a dark theme too. The
+/// titles take the first two rows.
+pub fn document(title: &str, subtitle: &str, content: Layer, width: f64, height: f64) -> String {
+    Document::new()
+        .set("viewBox", (0.0, 0.0, width, height))
+        .set("width", width)
+        .set("height", height)
+        .set("role", "img")
+        .set("font-family", "monospace")
+        .set("font-size", FONT_SIZE)
+        .set("fill", INK)
+        .add(Title::new(printable(title)))
+        .add(rectangle(0.0, 0.0, width, height, "#ffffff"))
+        .add(text(title, MARGIN, MARGIN).set("font-weight", "bold"))
+        .add(text(subtitle, MARGIN, MARGIN + ROW))
+        .add(content)
+        .to_string()
+        + "\n"
 }
 
 fn draw_bar(bar: &Bar, axis: &Axis, top: f64) -> Layer {
@@ -132,12 +137,12 @@ fn rectangle(x: f64, y: f64, width: f64, height: f64, fill: &str) -> Rectangle {
     corner.set("width", width).set("height", height).set("fill", fill)
 }
 
-fn line(from: (f64, f64), to: (f64, f64)) -> Line {
+pub fn line(from: (f64, f64), to: (f64, f64)) -> Line {
     let start = Line::new().set("x1", from.0).set("y1", from.1);
     start.set("x2", to.0).set("y2", to.1).set("stroke", INK)
 }
 
-fn text(content: &str, x: f64, top: f64) -> Text {
+pub fn text(content: &str, x: f64, top: f64) -> Text {
     Text::new(printable(content)).set("x", x).set("y", top + FONT_SIZE)
 }
 

@@ -26,6 +26,8 @@ pub struct ArmReport {
     pub library: Option<String>,
     pub settings: BTreeMap<String, String>,
     pub failure: Option<String>,
+    /// The allocation functions that the program took from another library than the arm's.
+    pub unserved: Vec<String>,
     pub measured: Option<Measured>,
     /// Against the first arm; `None` for that arm itself, and where either of the two failed.
     pub difference: Option<Difference>,
@@ -53,6 +55,8 @@ pub struct Sample {
     /// Minor and major.
     pub page_faults: u64,
     pub counters: BTreeMap<String, u64>,
+    /// The standard output, under `--keep-output`.
+    pub output: Option<String>,
 }
 
 impl Sample {
@@ -63,7 +67,7 @@ impl Sample {
 }
 
 impl Measured {
-    /// `None` for fewer than two samples.
+    /// `None` without samples.
     pub fn of(samples: Vec<Sample>) -> Option<Self> {
         let summary = |quantity: &dyn Fn(&Sample) -> Option<f64>| {
             Summary::of(&samples.iter().map(quantity).collect::<Option<Vec<_>>>()?)

@@ -14,34 +14,34 @@ pub struct Summary {
     pub count: usize,
     pub mean: f64,
     pub median: f64,
-    /// The sample standard deviation.
+    /// The sample standard deviation; zero for one value.
     pub stddev: f64,
     pub min: f64,
     pub max: f64,
 }
 
 impl Summary {
-    /// `None` for fewer than two values, which have no spread.
+    /// `None` without values.
     pub fn of(values: &[f64]) -> Option<Self> {
-        (values.len() >= 2).then(|| Self {
+        (!values.is_empty()).then(|| Self {
             count: values.len(),
             mean: values.mean(),
             median: Data::new(values.to_vec()).median(),
-            stddev: values.std_dev(),
+            stddev: if values.len() > 1 { values.std_dev() } else { 0.0 },
             min: Statistics::min(values),
             max: Statistics::max(values),
         })
     }
 
-    /// The standard deviation in percent of the mean.
-    pub fn spread_percent(&self) -> f64 {
-        100.0 * self.stddev / self.mean
+    /// The standard deviation in percent of the mean. One value has none.
+    pub fn spread_percent(&self) -> Option<f64> {
+        (self.count > 1).then(|| 100.0 * self.stddev / self.mean)
     }
 
-    /// The 95% interval of the mean.
-    pub fn interval(&self) -> (f64, f64) {
-        let margin = t_95(self.freedom()) * self.standard_error();
-        (self.mean - margin, self.mean + margin)
+    /// The 95% interval of the mean. One value has none.
+    pub fn interval(&self) -> Option<(f64, f64)> {
+        let margin = (self.count > 1).then(|| t_95(self.freedom()) * self.standard_error())?;
+        Some((self.mean - margin, self.mean + margin))
     }
 
     fn standard_error(&self) -> f64 {
@@ -61,7 +61,7 @@ pub fn geometric_mean(values: &[f64]) -> f64 {
 /// The two-sided 95% point of Student's t.
 fn t_95(freedom: f64) -> f64 {
     StudentsT::new(0.0, 1.0, freedom)
-        .expect("a summary has at least one degree of freedom")
+        .expect("two values have a degree of freedom")
         .inverse_cdf(0.975)
 }
 
@@ -119,7 +119,7 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// Both summaries must be of positive figures.
+    /// Both summaries must be of two or more positive figures.
     pub fn between(baseline: &Summary, candidate: &Summary, metric: Metric) -> Self {
         let to_percent = |ratio: f64| 100.0 * ratio - 100.0;
         let ratio = metric.speedup(baseline.mean, candidate.mean);
@@ -172,8 +172,8 @@ mod tests {
         assert_eq!([summary.mean, summary.min, summary.max], [4.0, 1.0, 9.0]);
         assert!((summary.median - 3.0).abs() < 1e-9);
         assert!((summary.stddev - (38.0f64 / 3.0).sqrt()).abs() < 1e-9);
-        assert!((summary.interval().1 - 4.0 - 3.1824 * summary.stddev / 2.0).abs() < 1e-3);
-        assert_eq!(Summary::of(&[1.0]), None);
+        assert!((summary.interval().unwrap().1 - 4.0 - 3.1824 * summary.stddev / 2.0).abs() < 1e-3);
+        assert_eq!(Summary::of(&[1.0]).unwrap().interval(), None);
     }
 
     #[test]

@@ -59,6 +59,28 @@ fn arms_rotate_and_each_counted_run_follows_an_uncounted_one() {
 }
 
 #[test]
+fn one_run_without_a_warm_up_keeps_its_output_and_gets_no_verdict() {
+    let options = "--arm glibc --arm hakmem --runs 1 --skip-warm-up --skip-load-check";
+    let report = "--json --markdown page --svg chart --keep-output";
+    let ran = Sandbox::new()
+        .shell(&format!("hakmem compare {options} {report} -- sh -c 'echo >> runs; wc -l < runs'"));
+    let report: Report = serde_json::from_str(&ran.exits(0).stdout).unwrap();
+    assert_eq!(measured(&report, 1).samples[0].output.as_deref(), Some("2\n"));
+    assert!(report.arms[1].difference.is_none());
+}
+
+#[test]
+fn a_call_that_the_library_lacks_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.compile("aligned.c", &["-fno-builtin"], "aligned");
+    let report = compare(&sandbox, "--arm glibc --arm hakmem -- ./aligned", 0);
+    assert!(report.arms[0].unserved.is_empty());
+    let lacks = |call: &str| report.arms[1].unserved.contains(&call.into());
+    assert!(lacks("aligned_alloc") && !lacks("valloc"), "{:?}", report.arms[1].unserved);
+    assert!(report.notes.iter().any(|note| note.contains("hakmem lacks aligned_alloc")));
+}
+
+#[test]
 fn a_run_gets_its_arm_s_environment_and_no_strays() {
     let sandbox = Sandbox::new();
     let other = sandbox.allocator("other.so");
@@ -188,7 +210,7 @@ fn a_bad_request_is_refused_before_anything_runs() {
         ("--arm text.so", "not a 64-bit ELF shared library"),
         ("--arm HAKMEM_SPED=1", "unknown setting HAKMEM_SPED; known: HAKMEM_SPEED"),
         ("--arm HAKMEM_SPEED=high", "is not valid"),
-        ("--runs 1", "2..=100000"),
+        ("--runs 0", "1..=100000"),
         ("--input absent", "absent: No such file"),
         ("--input .", "is a directory"),
         ("--svg absent/chart.svg", "cannot write absent/chart.svg"),

@@ -92,6 +92,7 @@ impl Launcher {
             peak_rss_kib,
             page_faults,
             counters: counters.read(),
+            output: None,
         };
         Ok((ExitStatus::from_raw(status), sample))
     }

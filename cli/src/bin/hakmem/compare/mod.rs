@@ -45,9 +45,9 @@ pub struct Options {
     #[arg(long = "arm", value_name = "ARM", verbatim_doc_comment)]
     arms: Vec<String>,
 
-    /// Counted runs of each arm, 2 to 100000
+    /// Counted runs of each arm, 1 to 100000. A verdict needs two
     #[arg(long, value_name = "N", default_value_t = 10)]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(2..=MOST_RUNS))]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MOST_RUNS))]
     runs: usize,
 
     /// Judge by the last `Throughput = N` that the program prints, not by the clock
@@ -65,6 +65,14 @@ pub struct Options {
     /// Do not confirm that each arm's library serves the program's malloc
     #[arg(long)]
     skip_load_check: bool,
+
+    /// Leave out the uncounted run before each counted one
+    #[arg(long)]
+    skip_warm_up: bool,
+
+    /// Put each counted run's standard output in the JSON report
+    #[arg(long, requires = "json")]
+    keep_output: bool,
 
     #[command(flatten)]
     hakmem: library::Hakmem,

@@ -14,6 +14,8 @@ pub type Outcome = Result<Vec<Sample>>;
 
 pub struct Race {
     pub outcomes: Vec<Outcome>,
+    /// For each arm, the allocation functions that the program took from another library.
+    pub unserved: Vec<Vec<String>>,
     /// The signal that ended it early.
     pub interruption: Option<Signal>,
 }
@@ -22,14 +24,25 @@ pub fn race(runner: &mut Runner, arms: &[Arm], options: &Options) -> Result<Race
     let signals = Held::new()?;
     let progress = progress_bar(options.runs * arms.len());
     let mut outcomes: Vec<Outcome> = arms.iter().map(|_| Ok(Vec::new())).collect();
+    let mut unserved = vec![Vec::new(); arms.len()];
     for index in schedule(arms.len(), options.runs) {
         if let Ok(samples) = &mut outcomes[index] {
             progress.set_message(arms[index].name.clone());
             let check_load = samples.is_empty() && !options.skip_load_check;
-            let turn = take_turn(runner, &arms[index], check_load, &signals);
+            let mut take_turn = |arm| {
+                if check_load {
+                    unserved[index] = runner.check_load(arm, &signals)?;
+                }
+                // This run pays for whatever state of caches and free pages the last arm left.
+                if !options.skip_warm_up {
+                    runner.run(arm, &signals)?;
+                }
+                runner.run(arm, &signals)
+            };
+            let turn = take_turn(&arms[index]);
             // The signal may have reached the program too, so this turn says nothing of the arm.
             if let interruption @ Some(_) = signals.take() {
-                return Ok(Race { outcomes, interruption });
+                return Ok(Race { outcomes, unserved, interruption });
             }
             match turn {
                 Ok(sample) => samples.push(sample),
@@ -38,21 +51,12 @@ pub fn race(runner: &mut Runner, arms: &[Arm], options: &Options) -> Result<Race
         }
         progress.inc(1);
     }
-    Ok(Race { outcomes, interruption: signals.take() })
+    Ok(Race { outcomes, unserved, interruption: signals.take() })
 }
 
 /// Each round starts one arm later than the last, so that no arm always goes first.
 fn schedule(arms: usize, rounds: usize) -> impl Iterator<Item = usize> {
     (0..rounds).flat_map(move |round| (0..arms).map(move |turn| (round + turn) % arms))
-}
-
-fn take_turn(runner: &mut Runner, arm: &Arm, check_load: bool, signals: &Held) -> Result<Sample> {
-    if check_load {
-        runner.check_load(arm, signals)?;
-    }
-    // The uncounted run pays for whatever state of caches and free pages the last arm left.
-    runner.run(arm, signals)?;
-    runner.run(arm, signals)
 }
 
 /// Drawn only on a terminal, and only between turns: a ticking thread would disturb the runs.

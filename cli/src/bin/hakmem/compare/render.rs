@@ -39,7 +39,7 @@ pub fn svg(report: &Report) -> String {
         Bar {
             label: arm.name.clone(),
             value: figure.map_or(0.0, |figure| figure.mean),
-            interval: figure.map(|figure| figure.interval()),
+            interval: figure.and_then(|figure| figure.interval()),
             caption,
             highlight: arm.name.starts_with("hakmem") || !arm.settings.is_empty(),
         }
@@ -110,7 +110,7 @@ fn main_row(arm: &ArmReport, metric: Metric) -> Vec<String> {
         [
             quantity(measured.figure.mean, metric),
             quantity(measured.figure.median, metric),
-            format!("{:.1}%", measured.figure.spread_percent()),
+            measured.figure.spread_percent().map_or(String::new(), |it| format!("{it:.1}%")),
             format!("{:.1} MiB", measured.peak_rss_kib.median / 1024.0),
             format!("{:.0}", measured.page_faults.median),
         ]
@@ -239,6 +239,7 @@ mod tests {
             library: None,
             settings: Default::default(),
             failure: None,
+            unserved: Vec::new(),
             measured: Measured::of(vec![sample; 2]),
             difference: None,
         };

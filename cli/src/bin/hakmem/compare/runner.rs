@@ -43,11 +43,12 @@ impl<'a> Runner<'a> {
     }
 
     /// An extra run, never timed, which fails unless the arm's library serves `malloc`.
-    pub fn check_load(&mut self, arm: &Arm, signals: &Held) -> Result<()> {
+    /// Returns the other allocation functions that it leaves to another library.
+    pub fn check_load(&mut self, arm: &Arm, signals: &Held) -> Result<Vec<String>> {
         let finding = load_check::check(arm, |environment| self.run_with(environment, signals))?;
-        finding.map_or(Ok(()), |finding| {
+        finding.map_err(|finding| {
             let reason = program::preload_obstacle(&self.program).unwrap_or(finding);
-            Err(anyhow!("not loaded: {reason}"))
+            anyhow!("not loaded: {reason}")
         })
     }
 
@@ -55,8 +56,8 @@ impl<'a> Runner<'a> {
         let options = self.options;
         let (mut stdout, stderr) = (scratch::file()?, scratch::file()?);
         let mut sample = self.input.supply(|stdin| {
-            let output =
-                if options.throughput { stdout.try_clone()?.into() } else { Stdio::null() };
+            let is_read = options.throughput || options.keep_output;
+            let output = if is_read { stdout.try_clone()?.into() } else { Stdio::null() };
             let job = Job {
                 program: &self.program,
                 arguments: &options.command,
@@ -69,6 +70,12 @@ impl<'a> Runner<'a> {
             ensure!(status.success(), "{kind} {status}{}", last_words(&stderr)?);
             Ok(sample)
         })?;
+        if options.keep_output {
+            let mut output = Vec::new();
+            stdout.rewind()?;
+            stdout.read_to_end(&mut output)?;
+            sample.output = Some(String::from_utf8_lossy(&output).into());
+        }
         if options.throughput {
             stdout.rewind()?;
             sample.throughput = Some(self.throughput.read(BufReader::new(stdout))?);

@@ -9,28 +9,36 @@ use std::collections::BTreeMap;
 
 pub fn report(options: &Options, arms: &[Arm], race: Race) -> Report {
     let notes = [interruption_notes(options, arms, &race), method_notes(options)].concat();
+    let findings = arms.iter().zip(race.outcomes.into_iter().zip(race.unserved));
     let mut report = Report {
         version: env!("CARGO_PKG_VERSION").into(),
         command: options.command.iter().map(|word| word.display().to_string()).collect(),
         metric: options.metric(),
         runs: options.runs,
-        arms: arms.iter().zip(race.outcomes).map(arm_report).collect(),
+        arms: findings.map(|(arm, found)| arm_report(arm, found, options.runs)).collect(),
         notes,
     };
-    judge(&mut report, arms);
+    if options.runs > 1 {
+        judge(&mut report, arms);
+    }
+    report.notes.extend(report.arms.iter().filter_map(unserved_note));
     if options.counters {
         report.notes.extend(missing_counter_notes(&report.arms));
     }
     report
 }
 
-fn arm_report((arm, outcome): (&Arm, Outcome)) -> ArmReport {
+fn arm_report(arm: &Arm, (outcome, unserved): (Outcome, Vec<String>), runs: usize) -> ArmReport {
     ArmReport {
         name: arm.name.clone(),
         library: arm.library.clone(),
         settings: arm.settings.clone(),
         failure: outcome.as_ref().err().map(|failure| format!("{failure:#}")),
-        measured: outcome.ok().and_then(Measured::of),
+        unserved,
+        measured: outcome
+            .ok()
+            .filter(|samples| samples.len() >= runs.min(2))
+            .and_then(Measured::of),
         difference: None,
     }
 }
@@ -63,7 +71,7 @@ fn interruption_notes(options: &Options, arms: &[Arm], race: &Race) -> Vec<Strin
     };
     let too_few = |(arm, outcome): (&Arm, &Outcome)| match outcome.as_deref() {
         Ok([]) => Some(format!("{} has no counted run.", arm.name)),
-        Ok([run]) => {
+        Ok([run]) if options.runs > 1 => {
             let figure = render::quantity(run.figure(), options.metric());
             Some(format!("{} has one counted run, of {figure}: too few to judge.", arm.name))
         }
@@ -72,6 +80,12 @@ fn interruption_notes(options: &Options, arms: &[Arm], race: &Race) -> Vec<Strin
     let (number, runs) = (signal.0, options.runs);
     let first = format!("Interrupted by signal {number}, before each arm had {runs} runs.");
     [first].into_iter().chain(arms.iter().zip(&race.outcomes).filter_map(too_few)).collect()
+}
+
+fn unserved_note(arm: &ArmReport) -> Option<String> {
+    let (name, calls) = (&arm.name, arm.unserved.join(", "));
+    (!calls.is_empty())
+        .then(|| format!("{name} lacks {calls}, which the program takes from another allocator."))
 }
 
 fn method_notes(options: &Options) -> Vec<String> {

@@ -1,7 +1,0 @@
-//! The collections workload on `std::alloc::System`, which calls the process's `malloc`.
-
-mod workload;
-
-fn main() {
-    workload::run();
-}
