@@ -4,21 +4,21 @@ SRC := bench/workloads
 CARGO_BUILD := cargo build --quiet --release --target-dir target
 
 # -fno-builtin keeps the compiler from removing or merging the calls that are being measured.
-FLAGS := -O2 -g -fno-builtin -Wall -Wextra
+FLAGS := -O2 -g -pthread -fno-builtin -Wall -Wextra
 # Symbols are bound at start, so that the loader does no work in a timed section.
 BIND_NOW := -Wl,-z,now
 HEADERS := $(wildcard $(SRC)/*/*.h) bench/Makefile
 HARNESS := $(OUT)/harness.o $(OUT)/allocator_check.o
 LINK_C = $(CC) $(FLAGS) $(BIND_NOW) $(filter %.c %.o,$^) -o $@
 
-.PHONY: all mixed workloads services library command collections tools
-all: mixed workloads services command collections
+.PHONY: all mixed workloads services library command rust tools
+all: mixed workloads services command rust
 
 mixed: $(addprefix $(OUT)/bench_random_mixed_,hakmem system split) tools
 
 # What builds without Rust.
 workloads: $(addprefix $(OUT)/,bench_random_mixed_system bench_random_mixed_split floor.so \
-  patterns containers trivial)
+  patterns cases containers trivial)
 
 $(OUT)/%.o: $(SRC)/common/%.c $(HEADERS)
 	$(CC) $(FLAGS) -c $< -o $@
@@ -39,7 +39,10 @@ $(OUT)/trivial: $(SRC)/trivial.c bench/Makefile
 	$(LINK_C)
 
 $(OUT)/patterns: $(wildcard $(SRC)/patterns/*.c) $(HARNESS)
-	$(LINK_C) -pthread -lm -ldl
+	$(LINK_C) -lm -ldl
+
+$(OUT)/cases: $(wildcard $(SRC)/cases/*.c) $(SRC)/patterns/blocks.c $(HARNESS)
+	$(LINK_C) -lm -ldl
 
 $(OUT)/containers: $(SRC)/containers.cpp $(HARNESS)
 	$(CXX) $(FLAGS) $(BIND_NOW) $^ -o $@ -ldl
@@ -48,7 +51,7 @@ services: $(OUT)/service $(OUT)/shop.py
 
 # Static, so that a preload reaches the server and leaves its clients alone.
 $(OUT)/service: $(wildcard bench/services/*.[ch]) $(OUT)/harness.o
-	$(LINK_C) -static -pthread -lm
+	$(LINK_C) -static -lm
 
 $(OUT)/shop.py: bench/services/shop.py
 	cp $< $@
@@ -66,7 +69,12 @@ command:
 tools:
 	$(CARGO_BUILD) -p hakmem-bench --bin hakmem-bench --bin summarize
 
-collections:
-	$(CARGO_BUILD) -p hakmem-bench --bin collections_system
-	$(CARGO_BUILD) -p hakmem-bench --bin collections_hakmem --features hakmem
-	ln -sf ../release/collections_system ../release/collections_hakmem $(OUT)/
+# Each Rust program once for each global allocator, as PROGRAM_ALLOCATOR.
+rust:
+	set -e; for allocator in system hakmem mimalloc; do \
+	  cargo build --quiet --release --manifest-path bench/rust/Cargo.toml --target-dir $(OUT)/rust \
+	    --features "$${allocator#system}"; \
+	  for program in collections tokio; do \
+	    ln -f $(OUT)/rust/release/$$program $(OUT)/$${program}_$$allocator; \
+	  done; \
+	done

@@ -2,8 +2,8 @@
 # Gets the newest mimalloc, snmalloc, jemalloc and tcmalloc as NAME.so in one folder, and prints the
 # folder. Usage: peers.sh [FOLDER]. What is there is kept: delete the folder to update.
 #
-# Packaged builds of mimalloc are old or slow, and snmalloc has none, so those two are compiled with
-# their makers' release settings from the sources that their Rust crates carry.
+# Packaged builds of mimalloc and jemalloc are old, slow or lack a call, and snmalloc has none, so
+# these are compiled with their makers' release settings from the sources in their Rust crates.
 set -euo pipefail
 
 readonly RELEASE_FLAGS=(-O3 -DNDEBUG -fPIC -shared -fvisibility=hidden -ftls-model=initial-exec)
@@ -49,9 +49,21 @@ build_snmalloc() {
     "$root/snmalloc/override/malloc.cc" "$root/snmalloc/override/new.cc"
 }
 
-install_jemalloc_and_tcmalloc() {
-  micromamba create --yes --quiet --prefix "$PWD/conda" --channel conda-forge jemalloc gperftools
-  ln -sf conda/lib/libjemalloc.so jemalloc.so
+build_jemalloc() {
+  local root
+  root=$(unpack_crate tikv-jemalloc-sys)
+  (
+    cd "$root/jemalloc"
+    cp ../configure/* .
+    # The crate's version ends in jemalloc's own.
+    sh configure --quiet --with-version="${root#*+}"
+    make --silent --jobs "$(nproc)" build_lib_shared
+  )
+  cp --remove-destination "$root/jemalloc/lib/libjemalloc.so" jemalloc.so
+}
+
+install_tcmalloc() {
+  micromamba create --yes --quiet --prefix "$PWD/conda" --channel conda-forge gperftools
   ln -sf conda/lib/libtcmalloc_minimal.so tcmalloc.so
 }
 
@@ -62,6 +74,7 @@ cd "$folder"
 {
   [[ -e mimalloc.so ]] || build_mimalloc
   [[ -e snmalloc.so ]] || build_snmalloc
-  [[ -e jemalloc.so && -e tcmalloc.so ]] || install_jemalloc_and_tcmalloc
+  [[ -e jemalloc.so ]] || build_jemalloc
+  [[ -e tcmalloc.so ]] || install_tcmalloc
 } >&2
 pwd

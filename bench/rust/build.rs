@@ -1,9 +1,9 @@
-//! Compiles the C workloads' harness for the Rust workload, so that there is one allocator check.
+//! Compiles the C workloads' harness for the Rust programs, so that there is one allocator check.
 
 fn main() {
-    println!("cargo::rerun-if-changed=workloads/common");
+    println!("cargo::rerun-if-changed=../workloads/common");
     cc::Build::new()
-        .file("workloads/common/harness.c")
-        .file("workloads/common/allocator_check.c")
+        .file("../workloads/common/harness.c")
+        .file("../workloads/common/allocator_check.c")
         .compile("harness");
 }

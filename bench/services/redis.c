@@ -52,4 +52,4 @@ static void close_session(int connection, uint32_t session) {
   command(connection, "DEL s%08u\r\n" PING, session, ":1");
 }
 
-const struct service REDIS = {"redis", 4, 1600, 100, serve, open_session, view, close_session};
+const struct service REDIS = {"redis", 4, 1200, 100, serve, open_session, view, close_session};

@@ -11,7 +11,7 @@ import flask
 Record = dict[str, Any]
 
 # Waitress warns of each request that has to wait.
-logging.getLogger("waitress.queue").disabled = True
+logging.getLogger("waitress.queue").setLevel(logging.ERROR)
 
 app = flask.Flask(__name__)
 page = app.jinja_env.from_string(

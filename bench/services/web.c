@@ -11,7 +11,8 @@
 static void serve(uint16_t port) {
   char self[PATH_MAX] = {0}, listen[32];
   /* The build puts shop.py beside this program. */
-  if (readlink("/proc/self/exe", self, sizeof self - 1) < 0 || chdir(dirname(self))) return;
+  if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) return;
+  setenv("PYTHONPATH", dirname(self), true);
   snprintf(listen, sizeof listen, "--listen=127.0.0.1:%u", port);
   setenv("PYTHONMALLOC", "malloc", false);
   setenv("PYTHONHASHSEED", "1", false);
@@ -37,4 +38,4 @@ static void close_session(int connection, uint32_t session) {
   request(connection, "DELETE", session, 0);
 }
 
-const struct service WEB = {"web", 16, 192, 20, serve, open_session, view, close_session};
+const struct service WEB = {"web", 16, 128, 20, serve, open_session, view, close_session};

@@ -3,6 +3,7 @@
 use crate::rows::{PROGRAMS, installed};
 use anyhow::{Context, Result, ensure};
 use regex_lite::Regex;
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
@@ -12,7 +13,7 @@ use std::process::Command;
 const PEER_PACKAGES: [(&str, &str); 4] = [
     ("mimalloc", "libmimalloc-sys"),
     ("snmalloc", "snmalloc-sys"),
-    ("jemalloc", "jemalloc"),
+    ("jemalloc", "tikv-jemalloc-sys"),
     ("tcmalloc", "gperftools"),
 ];
 
@@ -65,19 +66,29 @@ fn hardware() -> Result<Vec<(&'static str, String)>> {
 }
 
 /// Fails if one of the real programs is not installed, before any time has gone into measuring.
-pub fn describe(hakmem: &Path, peers: &Path) -> Result<Vec<(String, String)>> {
+pub fn describe(root: &Path, peers: &Path) -> Result<Vec<(String, String)>> {
     let mut facts = hardware()?;
-    facts.push(("hakmem", version_of(hakmem, "--version")?));
+    let version = version_of(root.join("target/release/hakmem"), "--version")?;
+    let commit =
+        output_of("git", &["-C", &root.to_string_lossy(), "describe", "--always", "--dirty"]);
+    facts.push(("hakmem", format!("{version} {}", commit.unwrap_or_default())));
     facts.push(("rustc", version_of("rustc", "--version")?));
     facts.push(("glibc", version_of("getconf", "GNU_LIBC_VERSION")?));
     let packages = file_names(&[peers, &peers.join("conda/conda-meta")])?;
-    for (rival, package) in PEER_PACKAGES {
-        let version = extract(&packages, &format!(r"(?m)^{package}-(\d+(\.\d+)+)"));
-        facts.push((rival, format!("from {package} {version}")));
-    }
-    for (program, ..) in PROGRAMS {
+    let rivals = PEER_PACKAGES.map(|(rival, package)| {
+        let version = extract(&packages, &format!(r"(?m)^{package}-(\d+(\.\d+)+(\+[\d.]+)?)"));
+        (rival, format!("from {package} {version}"))
+    });
+    facts.extend(rivals);
+    let programs = PROGRAMS.map(|(_, program, ..)| program).into_iter().chain(["redis-server"]);
+    for program in BTreeSet::from_iter(programs) {
         let option = if program.starts_with("lua") { "-v" } else { "--version" };
         facts.push((program, version_of(installed(program), option)?));
+    }
+    for package in ["pandas", "flask", "waitress"] {
+        let script = format!("import importlib.metadata as m; print(m.version('{package}'))");
+        let version = output_of(installed("python3"), &["-c", &script]);
+        facts.push((package, version.with_context(|| format!("python3-{package} is missing"))?));
     }
     Ok(facts.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }

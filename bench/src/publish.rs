@@ -1,23 +1,41 @@
-//! Rewrites the figures in the docs: the blocks between `<!-- NAME:start -->` and
-//! `<!-- NAME:end -->`, and the chart.
+//! Merges a run into the published data, and rewrites the docs from that: the charts, and the
+//! blocks between `<!-- NAME:start -->` and `<!-- NAME:end -->`.
 
-use crate::arms::{FAST, HAKMEM};
-use crate::results::Results;
-use crate::rows::Group;
-use crate::tables::{self, Table, ratio};
-use crate::targets::SETS;
-use anyhow::{Context, Result};
-use hakmem_cli::chart::{self, Bar, Chart};
+use crate::arms::{HAKMEM, MIMALLOC};
+use crate::charts::{self, BEST, HEADLINE};
+use crate::results::{Entry, Ratios, Results};
+use crate::rows::{Group, WEB};
+use crate::tables::{self, Table, line, mib, ratio};
+use crate::{measures, store};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use std::fs;
 use std::path::Path;
 
-pub fn rewrite_docs(root: &Path, results: &Results, patterns: Vec<Vec<String>>) -> Result<()> {
-    fs::write(root.join("docs/benchmarks.svg"), chart(results).to_svg())?;
-    rewrite(&root.join("docs/benchmarks.md"), &figures(results, patterns))?;
-    rewrite(&root.join("README.md"), &[("headline", headline(results))])
+pub fn publish(root: &Path, newer: &Results) -> Result<()> {
+    let data = root.join("docs/benchmarks.json");
+    let mut results = if data.exists() { store::load(&data)? } else { Results::default() };
+    results.merge(newer);
+    for group in Group::value_variants() {
+        let is_there = results.group(*group).next().is_some();
+        ensure!(is_there, "the docs need the group {}; run the whole suite", group.name());
+    }
+    let web = results.row(WEB).context("the web service is missing")?;
+    store::save(&data, &results)?;
+    fs::write(root.join("docs/benchmarks.svg"), charts::speed(&results))?;
+    fs::write(root.join("docs/memory-over-time.svg"), charts::timeline(web))?;
+
+    let table = |&group: &Group| (group.name(), tables::of_group(&results, group).markdown());
+    let (switches, mut blocks): (Vec<_>, Vec<_>) =
+        Group::value_variants().iter().map(table).partition(|it| it.0 == Group::Switches.name());
+    blocks.push(("profiles".into(), tables::profiles(&results).markdown()));
+    blocks.push(("machine".into(), tables::sittings(&results).markdown()));
+    rewrite(&root.join("docs/benchmarks.md"), &blocks)?;
+    rewrite(&root.join("docs/splits.md"), &switches)?;
+    rewrite(&root.join("README.md"), &[("headline".into(), headline(&results))])
 }
 
-fn rewrite(path: &Path, blocks: &[(&str, String)]) -> Result<()> {
+fn rewrite(path: &Path, blocks: &[(String, String)]) -> Result<()> {
     let context = || format!("cannot rewrite {}", path.display());
     let mut page = fs::read_to_string(path).with_context(context)?;
     for (name, content) in blocks {
@@ -33,81 +51,39 @@ pub fn replace_block(page: &str, name: &str, content: &str) -> Result<String> {
     Ok(format!("{before}{start}\n\n{content}\n\n{end}{after}"))
 }
 
-fn figures(results: &Results, mut patterns: Vec<Vec<String>>) -> Vec<(&'static str, String)> {
-    let facts = results.machine.iter().map(|(name, value)| vec![name.clone(), value.clone()]);
-    let runs = vec!["counted runs of each arm".into(), results.runs.to_string()];
-    let blocks = [
-        ("targets", tables::targets(results)),
-        ("bound-means", tables::means(results, Group::Bound)),
-        ("bound-rows", tables::times(results, Group::Bound)),
-        ("floor", tables::above_floor(results)),
-        ("program-means", tables::means(results, Group::Programs)),
-        ("program-rows", tables::times(results, Group::Programs)),
-        ("other-rows", tables::times(results, Group::Other)),
-        ("growth", tables::growth(results)),
-        ("peak-rss", tables::peak_rss(results)),
-        ("switches", tables::switches(results)),
-        ("machine", Table::new(["item", "value"], facts.chain([runs]))),
-        ("sizes", Table::new(patterns.remove(0), patterns)),
-    ];
-    let mut blocks = Vec::from(blocks.map(|(name, table)| (name, table.markdown())));
-    blocks.push(("chart", picture("benchmarks.svg")));
-    blocks
-}
-
-fn picture(path: &str) -> String {
-    format!("![hakmem's speed against each rival]({path})")
-}
-
-/// Such as `1.52x (median 1.20x), RSS 0.98x`.
-fn summary(results: &Results, group: Group, arm: &str, rival: &str) -> String {
-    let speed = results.speed_ratios(group, arm, rival);
-    format!(
-        "{} (median {}), RSS {}",
-        ratio(speed.as_ref().map(|ratios| ratios.geometric_mean())),
-        ratio(speed.as_ref().map(|ratios| ratios.median())),
-        ratio(results.mean_rss_ratio(group, arm, rival)),
-    )
-}
-
 fn headline(results: &Results) -> String {
-    let sets = SETS.map(|(group, set)| format!("{} {set}", results.group(group).count()));
-    let line = |rival: &str| {
-        let cells = SETS.map(|(group, _)| summary(results, group, HAKMEM, rival));
-        [&[rival.into()], &cells[..]].concat()
+    let against = |rival: Option<&str>| {
+        line(rival.unwrap_or(BEST), HEADLINE.map(|group| charts::summary(results, group, rival)))
     };
-    let headings = ["hakmem's speed against", &sets[0], &sets[1]];
-    let table = Table::new(headings, results.rivals().map(line)).markdown();
-    let [bound_losses, program_losses] = SETS.map(|(group, _)| {
-        let ratios = results.ratios(group, |outcome| outcome.against_best(HAKMEM));
-        ratios.map_or("an unknown number".into(), |ratios| ratios.count_below(1.0).to_string())
+    let losses = HEADLINE.map(|group| {
+        let lost = |it: Ratios| format!("{}, at worst {}", it.losses(), ratio(Some(it.least())));
+        results.advantages(group, HAKMEM, None).map(lost).unwrap_or_default()
     });
+    let table = Table::new(
+        line("hakmem's speed against", HEADLINE.map(|group| charts::label(results, group))),
+        charts::opponents(results).map(against).chain([line("rows lost to a rival", losses)]),
+    );
+    let [bound_peak, program_peak] = [Group::Bound, Group::Programs]
+        .map(|group| ratio(measures::large_peaks(results, group, HAKMEM).1));
     format!(
-        "{}\n\n{table}\n\nThese are geometric means with default settings. A rival is faster on \
-         {bound_losses} of the allocator-bound rows and on {program_losses} of the programs. \
-         [Benchmarks](docs/benchmarks.md) has every row, the method and the hardware.",
-        picture("docs/benchmarks.svg"),
+        "![hakmem's speed against its rivals](docs/benchmarks.svg)\n\n\
+         ![A web app's memory over time on each allocator](docs/memory-over-time.svg)\n\n\
+         {}\n\n\
+         These are geometric means, with hakmem's default settings. Where peak RSS is above 10 MiB, \
+         it is {bound_peak} {MIMALLOC}'s on the allocator-bound rows and {program_peak} on the \
+         programs. {}[Benchmarks](docs/benchmarks.md) has every row, the method and the hardware.",
+        table.markdown(),
+        web_sentence(results).unwrap_or_default(),
     )
 }
 
-fn chart(results: &Results) -> Chart {
-    let bar = |group, arm: &str, rival: &str| Bar {
-        label: if arm == FAST { "with FAST".into() } else { format!("against {rival}") },
-        value: results.speed_ratios(group, arm, rival).map_or(0.0, |all| all.geometric_mean()),
-        interval: None,
-        caption: summary(results, group, arm, rival),
-        highlight: arm == HAKMEM,
-    };
-    let set = |(group, set): (Group, &str)| chart::Group {
-        label: format!("{} {set}", results.group(group).count()),
-        bars: results
-            .rivals()
-            .flat_map(|rival| [HAKMEM, FAST].map(|arm| bar(group, arm, rival)))
-            .collect(),
-    };
-    Chart {
-        title: "hakmem's speed against each rival".into(),
-        subtitle: "Geometric means. Speed above 1x and peak RSS below 1x favour hakmem.".into(),
-        groups: SETS.map(set).into(),
-    }
+fn web_sentence(results: &Results) -> Option<String> {
+    let web = results.row(WEB)?;
+    let leanest = web.best_rival(Entry::held_mib)?;
+    let [ours, theirs] = [HAKMEM, leanest].map(|arm| mib(web.of(arm, Entry::held_mib)));
+    Some(format!(
+        "The web app runs at {} the speed of its fastest rival, and holds {ours} once it is quiet, \
+         where the leanest rival ({leanest}) holds {theirs}. ",
+        ratio(web.advantage(HAKMEM, None)),
+    ))
 }

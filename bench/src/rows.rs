@@ -1,172 +1,296 @@
-//! What the suite runs: one command for each row.
+//! What the suite runs: the commands and the arms of each row.
 
-use crate::arms::FLOOR;
+use crate::arms::{Arm, FLOOR, GLIBC, HAKMEM, MIMALLOC, PROFILES, Role};
 use crate::machine::output_of;
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
-use std::path::Path;
+use std::path::PathBuf;
 
 /// The threaded rows run again with these numbers of threads.
 const MORE_THREADS: [&str; 2] = ["8", "64"];
-/// A run of the trivial program takes a millisecond, and varies by more than its target.
-const STARTUP_RUNS: usize = 100;
+/// A run of the trivial program takes a millisecond, and varies by more than the arms differ.
+const STARTUP_RUNS: usize = 60;
 /// Mixed and the switches are judged on small differences between large times.
-const MIXED_RUNS: usize = 10;
+const MIXED_RUNS: usize = 5;
 
 pub const STARTUP: &str = "start-up";
+pub const LATENCY: &str = "latency waves";
 pub const MIXED: [&str; 2] = ["mixed small", "mixed large"];
 pub const SCALING: [&str; 2] = ["live-scaling", "thread-scaling"];
+pub const WEB: &str = "web";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+/// In a command, these stand for the length of the run and for the arm's name.
+pub const OPERATIONS: &str = "{operations}";
+pub const ARM: &str = "{arm}";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Group {
     /// The allocator-bound rows
     Bound,
     /// Real programs
     Programs,
-    /// Start-up, latency, fragmentation and scaling
+    /// A web app and Redis
+    Services,
+    /// Rust programs, against the mimalloc crate
+    Rust,
+    /// Cases that can cost many times the time that they should
+    Cliffs,
+    /// Cases that can cost many times the memory
+    Memory,
+    /// Scaling, latency, fragmentation and start-up
     Other,
     /// A/Bs of hakmem's switches
     Switches,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl Group {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Bound => "allocator-bound rows",
+            Self::Programs => "real programs",
+            Self::Services => "services",
+            Self::Rust => "Rust programs",
+            Self::Cliffs => "cliffs",
+            Self::Memory => "memory cases",
+            Self::Other => "other rows",
+            Self::Switches => "switches",
+        }
+    }
+}
+
+/// Where a timed run's cost comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Clock {
+    /// The whole process's time, for each operation if the row has a length.
+    Wall,
+    /// The program's `Throughput = N` line.
+    Throughput,
+    /// The program's `Cost = N ns` line.
+    Cost,
+}
+
+/// The numbers of operations that a counted run may have.
+#[derive(Clone, Copy)]
+pub struct Length {
+    pub least: u64,
+    pub step: u64,
+}
+
+impl Length {
+    pub fn round(self, operations: f64) -> u64 {
+        (operations as u64).max(1).next_multiple_of(self.step)
+    }
+}
+
+pub type Words = Vec<String>;
+
+#[derive(Clone)]
 pub struct Row {
     pub name: String,
     pub group: Group,
-    pub command: Vec<String>,
-    /// `None` times the whole process. `Some(n)` takes the time of `n` operations from the
-    /// program's throughput line.
-    pub operations: Option<f64>,
-    /// Arms beyond the chosen ones; for an A/B, instead of them.
-    pub own_arms: Vec<String>,
+    pub arms: Vec<Arm>,
+    /// The command that is timed, with nothing else running.
+    pub timed: Option<Words>,
+    /// The command that gives memory after a wait, which all arms sit out together.
+    pub waiting: Option<Words>,
+    /// A quick command that binds the same calls, for the load check.
+    pub trial: Option<Words>,
+    pub clock: Clock,
+    pub length: Option<Length>,
     pub least_runs: usize,
 }
 
+fn words(words: &[&str]) -> Words {
+    words.iter().map(|&word| word.into()).collect()
+}
+
 impl Row {
-    pub fn new(name: &str, group: Group, command: &[&str]) -> Self {
+    pub fn new(name: &str, group: Group, arms: Vec<Arm>, timed: &[&str]) -> Self {
         Self {
             name: name.into(),
             group,
-            command: command.iter().map(|&word| word.into()).collect(),
-            operations: None,
-            own_arms: Vec::new(),
+            arms,
+            timed: Some(words(timed)),
+            waiting: None,
+            trial: None,
+            clock: Clock::Wall,
+            length: None,
             least_runs: 0,
         }
     }
-
-    pub fn arms(&self, chosen: &[String]) -> Vec<String> {
-        match self.group {
-            Group::Switches => self.own_arms.clone(),
-            _ => [chosen, &self.own_arms].concat(),
-        }
-    }
 }
 
-/// The table of sizes and live sets, as `patterns --list` prints it: a line of headings, then rows.
-pub fn pattern_table(built: &Path) -> Result<Vec<Vec<String>>> {
-    let listing = output_of(built.join("patterns"), &["--list"])?;
-    let fields = |line: &str| line.split('\t').map(String::from).collect();
-    Ok(listing.lines().map(fields).collect())
-}
-
-pub fn all(root: &Path, built: &Path) -> Result<Vec<Row>> {
-    let built_program = |name: &str| built.join(name).display().to_string();
-    let mut rows = Vec::new();
-    for entry in pattern_table(built)?.iter().skip(1) {
-        rows.extend(pattern_rows(&built_program("patterns"), entry)?);
-    }
-    rows.extend(real_programs(&root.join("bench/programs")));
-    rows.push(Row {
-        least_runs: STARTUP_RUNS,
-        ..Row::new(STARTUP, Group::Other, &[&built_program("trivial")])
-    });
-    rows.extend(switches(built_program));
-    Ok(rows)
-}
-
-fn pattern_rows(program: &str, entry: &[String]) -> Result<Vec<Row>> {
-    let [name, scale, _, _, _, operations, threads, _] = entry else {
-        anyhow::bail!("patterns --list printed an unexpected line: {entry:?}");
-    };
-    let operations: f64 = operations.parse().context("patterns --list")?;
-    let (group, operations) = match name.as_str() {
-        // These run as a second program, whose start must not count twice.
-        "mixed" | "cpp-containers" | "rust-collections" => (Group::Bound, Some(operations)),
-        "latency" | "live-scaling" | "thread-scaling" => (Group::Other, Some(1.0)),
-        "fragmentation" => (Group::Other, None),
-        _ => (Group::Bound, None),
-    };
-    let is_mixed = name == "mixed";
-    let row = |more: &[&str]| {
-        let arguments = [&[name.as_str(), scale], more].concat();
-        let command = [&[program], &arguments[..]].concat();
-        Row {
-            operations,
-            own_arms: Vec::from_iter(is_mixed.then(|| FLOOR.into())),
-            least_runs: if is_mixed { MIXED_RUNS } else { 0 },
-            ..Row::new(&arguments.join(" "), group, &command)
-        }
-    };
-    let mut rows = vec![row(&[])];
-    if threads != "0" && matches!(scale.as_str(), "large" | "passive") {
-        rows.extend(MORE_THREADS.map(|count| row(&[count])));
-    }
-    Ok(rows)
-}
-
-/// Debian's programs, each with its options and then its input file.
-pub const PROGRAMS: [(&str, &[&str], &str); 9] = [
-    ("python3", &[], "records.py"),
-    ("lua5.4", &[], "expressions.lua"),
-    ("perl", &[], "logs.pl"),
-    ("ruby", &["--disable-gems"], "pages.rb"),
-    ("jq", &["-n", "-f"], "groups.jq"),
-    ("sqlite3", &["-bail", ":memory:", ".quit", "-init"], "orders.sql"),
-    ("g++", &["-O2", "-S", "-o", "/dev/null"], "word_count.cpp"),
-    ("z3", &[], "circuits.smt2"),
-    ("gawk", &["-f"], "bigrams.awk"),
+/// Debian's programs: a row's name, the program, its options, and its input file.
+pub const PROGRAMS: [(&str, &str, &[&str], &str); 12] = [
+    ("python3", "python3", &[], "records.py"),
+    ("lua5.4", "lua5.4", &[], "expressions.lua"),
+    ("perl", "perl", &[], "logs.pl"),
+    ("ruby", "ruby", &["--disable-gems"], "pages.rb"),
+    ("jq", "jq", &["-n", "-f"], "groups.jq"),
+    ("sqlite3", "sqlite3", &["-bail", ":memory:", ".quit", "-init"], "orders.sql"),
+    ("g++", "g++", &["-O2", "-S", "-o", "/dev/null"], "word_count.cpp"),
+    ("z3", "z3", &[], "circuits.smt2"),
+    ("gawk", "gawk", &["-f"], "bigrams.awk"),
+    ("node", "node", &[], "assets.js"),
+    ("clang++", "clang++", &["-O2", "-S", "-o", "/dev/null"], "word_count.cpp"),
+    ("pandas", "python3", &[], "frames.py"),
 ];
-
-/// Python would otherwise keep small objects from `malloc`; the seeds make hash order repeatable.
-pub const PROGRAM_ENVIRONMENT: [(&str, &str); 4] =
-    [("PYTHONMALLOC", "malloc"), ("PYTHONHASHSEED", "1"), ("PERL_HASH_SEED", "1"), ("LC_ALL", "C")];
 
 /// Not from `PATH`, where a version manager's wrapper may come first.
 pub fn installed(program: &str) -> String {
     format!("/usr/bin/{program}")
 }
 
-fn real_programs(inputs: &Path) -> [Row; PROGRAMS.len()] {
-    PROGRAMS.map(|(name, options, input)| {
-        let (program, input) = (installed(name), inputs.join(input).display().to_string());
-        let command = [&[program.as_str()], options, &[&input]].concat();
-        Row::new(name, Group::Programs, &command)
-    })
+pub struct Suite {
+    pub root: PathBuf,
+    pub arms: Vec<Arm>,
+    /// Whether the profiles join the two rows that price them.
+    pub prices_profiles: bool,
 }
 
-fn switches(built_program: impl Fn(&str) -> String) -> Vec<Row> {
-    const HOTFULL: &str = "HAKMEM_TINY_HEADER_HOTFULL";
-    const HOTCOLD: &str = "HAKMEM_FREE_TINY_FAST_HOTCOLD";
-    const LARSON_FIX: &str = "HAKMEM_TINY_LARSON_FIX";
-    let mixed = built_program("bench_random_mixed_system");
-    let split = built_program("bench_random_mixed_split");
-    let hotcold_in_larson_mode = format!("{LARSON_FIX}=1 {HOTCOLD}");
-    let row = |(name, program, variable): (&str, &String, &str)| Row {
-        operations: Some(1.0),
-        own_arms: vec![format!("{variable}=0"), format!("{variable}=1")],
-        least_runs: MIXED_RUNS,
-        ..Row::new(name, Group::Switches, &[program, "10000000", "400", "1"])
-    };
-    Vec::from(
+impl Suite {
+    pub fn rows(&self) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        for line in output_of(self.built("patterns"), &["--list"])?.lines().skip(1) {
+            rows.extend(self.pattern_rows(line)?);
+        }
+        for line in output_of(self.built("cases"), &["--list"])?.lines() {
+            rows.push(self.case(line)?);
+        }
+        rows.extend(self.programs());
+        rows.extend([WEB, "redis"].map(|name| self.service(name)));
+        rows.push(Row {
+            least_runs: STARTUP_RUNS,
+            ..self.row(STARTUP, Group::Other, &[&self.built("trivial")])
+        });
+        rows.push(self.rust_row("tokio built in", "tokio", &[]));
+        rows.extend(self.switches());
+        rows.sort_by_key(|row| row.group);
+        Ok(rows)
+    }
+
+    fn built(&self, name: &str) -> String {
+        self.root.join("target/bench").join(name).display().to_string()
+    }
+
+    fn row(&self, name: &str, group: Group, timed: &[&str]) -> Row {
+        let arms = self.arms.iter().filter(|arm| !arm.is_lean());
+        Row::new(name, group, arms.cloned().collect(), timed)
+    }
+
+    fn profiles(&self) -> impl Iterator<Item = Arm> {
+        let arm = |name| Arm { role: Role::Extra, ..Arm::named(name, &self.root) };
+        PROFILES.into_iter().filter(|_| self.prices_profiles).map(arm)
+    }
+
+    fn pattern_rows(&self, line: &str) -> Result<Vec<Row>> {
+        let fields: Vec<_> = line.split('\t').collect();
+        let [name, scale, _, _, live, least, step, threads, _] = fields[..] else {
+            bail!("patterns --list printed an unexpected line: {line}");
+        };
+        let length = Some(Length { least: least.parse()?, step: step.parse()? });
+        let (group, clock) = match name {
+            // These run as a second program, whose start must not count twice.
+            "mixed" | "cpp-containers" | "rust-collections" => (Group::Bound, Clock::Throughput),
+            "live-scaling" | "thread-scaling" => (Group::Other, Clock::Throughput),
+            "latency" => (Group::Other, Clock::Cost),
+            "fragmentation" => (Group::Other, Clock::Wall),
+            _ => (Group::Bound, Clock::Wall),
+        };
+        let program = self.built("patterns");
+        let row = |more: &[&str]| {
+            let arguments = [&[name, scale], more].concat();
+            let command = [&[&*program], &arguments[..], &["--operations", OPERATIONS]].concat();
+            Row { clock, length, ..self.row(&arguments.join(" "), group, &command) }
+        };
+        let mut rows = vec![row(&[])];
+        if threads != "0" && matches!(scale, "large" | "passive") {
+            rows.extend(MORE_THREADS.map(|count| row(&[count])));
+        }
+        if name == "mixed" {
+            let mixed = &mut rows[0];
+            mixed.least_runs = MIXED_RUNS;
+            mixed.arms.push(Arm::new(FLOOR, Role::Extra, &self.built("floor.so")));
+            mixed.arms.extend(self.profiles().filter(|_| mixed.name == MIXED[0]));
+        }
+        if name == "rust-collections" {
+            let row =
+                self.rust_row(&format!("collections {scale}"), "collections", &[OPERATIONS, live]);
+            rows.push(Row { clock, length, ..row });
+        }
+        Ok(rows)
+    }
+
+    /// Each arm is a program of its own, with nothing preloaded.
+    fn rust_row(&self, name: &str, program: &str, arguments: &[&str]) -> Row {
+        let arms = [(MIMALLOC, Role::Rival), (HAKMEM, Role::Candidate)];
+        let arms = arms.map(|(name, role)| Arm::new(name, role, GLIBC));
+        let program = self.built(&format!("{program}_{ARM}"));
+        Row::new(name, Group::Rust, arms.into(), &[&[&*program], arguments].concat())
+    }
+
+    fn case(&self, line: &str) -> Result<Row> {
+        let [group, name, _] = line.split('\t').collect::<Vec<_>>()[..] else {
+            bail!("cases --list printed an unexpected line: {line}");
+        };
+        let group = Group::from_str(group, false).map_err(anyhow::Error::msg)?;
+        let program = self.built("cases");
+        let mut row = self.row(name, group, &[&program, name]);
+        if group == Group::Memory {
+            (row.waiting, row.arms) = (row.timed.take(), self.arms.clone());
+        }
+        Ok(Row { clock: Clock::Cost, trial: Some(words(&[&program, "--list"])), ..row })
+    }
+
+    fn programs(&self) -> impl Iterator<Item = Row> {
+        let debian = PROGRAMS.map(|(name, program, options, input)| {
+            let input = self.root.join("bench/programs").join(input).display().to_string();
+            self.row(name, Group::Programs, &[&[&*installed(program)], options, &[&input]].concat())
+        });
+        let tokio = self.row("tokio", Group::Programs, &[&self.built("tokio_system")]);
+        debian.into_iter().chain([tokio])
+    }
+
+    fn service(&self, name: &str) -> Row {
+        let program = self.built("service");
+        let arms = self.arms.iter().cloned().chain(self.profiles().filter(|_| name == WEB));
+        Row {
+            clock: Clock::Throughput,
+            waiting: Some(words(&[&program, name])),
+            trial: Some(words(&[&program, name, "0", "2"])),
+            ..Row::new(name, Group::Services, arms.collect(), &[&program, name, "0"])
+        }
+    }
+
+    fn switches(&self) -> [Row; 6] {
+        const HOTFULL: &str = "HAKMEM_TINY_HEADER_HOTFULL";
+        const HOTCOLD: &str = "HAKMEM_FREE_TINY_FAST_HOTCOLD";
+        const LARSON_FIX: &str = "HAKMEM_TINY_LARSON_FIX";
+        let row = |(name, mix, variable): (&str, &str, &str)| {
+            let arms = [("off", 0), ("on", 1)]
+                .map(|(arm, value)| Arm::new(arm, Role::Extra, &format!("{variable}={value}")));
+            let program = self.built(&format!("bench_random_mixed_{mix}"));
+            Row {
+                clock: Clock::Throughput,
+                length: Some(Length { least: 6_000_000, step: 1 }),
+                least_runs: MIXED_RUNS,
+                ..Row::new(name, Group::Switches, arms.into(), &[&program, OPERATIONS, "400", "1"])
+            }
+        };
         [
-            ("HOTFULL on Mixed", &mixed, HOTFULL),
-            ("HOTFULL on the split mix", &split, HOTFULL),
-            ("HOTCOLD on Mixed", &mixed, HOTCOLD),
-            ("HOTCOLD on the split mix", &split, HOTCOLD),
-            ("HOTCOLD on Mixed, LARSON_FIX on", &mixed, &hotcold_in_larson_mode),
-            ("LARSON_FIX on Mixed", &mixed, LARSON_FIX),
+            ("HOTFULL on Mixed", "system", HOTFULL),
+            ("HOTFULL on the split mix", "split", HOTFULL),
+            ("HOTCOLD on Mixed", "system", HOTCOLD),
+            ("HOTCOLD on the split mix", "split", HOTCOLD),
+            ("HOTCOLD on Mixed, LARSON_FIX on", "system", &format!("{LARSON_FIX}=1 {HOTCOLD}")),
+            ("LARSON_FIX on Mixed", "system", LARSON_FIX),
         ]
-        .map(row),
-    )
+        .map(row)
+    }
 }

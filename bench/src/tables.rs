@@ -1,10 +1,12 @@
 //! The results as tables, for the terminal and for Markdown.
 
-use crate::arms::{FAST, FLOOR, HAKMEM, MIMALLOC, heading};
-use crate::results::{Outcome, Ratios, Results};
-use crate::rows::{Group, MIXED, SCALING};
-use crate::targets::{self, Better, Target};
+use crate::arms::{HAKMEM, MIMALLOC, PROFILES, Role, heading};
+use crate::measures;
+use crate::results::{Cost, Entry, Outcome, Ratios, Results, Sitting};
+use crate::rows::{Group, MIXED, WEB};
+use clap::ValueEnum;
 use comfy_table::{CellAlignment, presets};
+use hakmem_cli::stats::{Difference, Metric};
 use std::iter::once;
 
 const MISSING: &str = "-";
@@ -36,6 +38,9 @@ impl Table {
     }
 
     pub fn markdown(&self) -> String {
+        if self.rows.is_empty() {
+            return "Not measured yet.".into();
+        }
         let escaped = |cells: &Vec<String>| -> Vec<_> {
             let escape = |text: &String| text.replace('|', "\\|").replace('<', "&lt;");
             cells.iter().map(escape).collect()
@@ -46,108 +51,135 @@ impl Table {
     }
 }
 
-pub fn ratio(value: Option<f64>) -> String {
-    value.map_or(MISSING.into(), |value| format!("{value:.2}x"))
+pub fn line(label: &str, cells: impl IntoIterator<Item = String>) -> Vec<String> {
+    once(label.into()).chain(cells).collect()
 }
 
-fn duration(seconds: Option<f64>) -> String {
-    match seconds {
-        None => "failed".into(),
-        Some(time) if time < 1e-6 => format!("{:.1} ns", time * 1e9),
-        Some(time) if time < 1e-4 => format!("{:.1} us", time * 1e6),
-        Some(time) if time < 1e-2 => format!("{:.2} ms", time * 1e3),
-        Some(time) => format!("{:.1} ms", time * 1e3),
+pub fn ratio(value: Option<f64>) -> String {
+    value.map_or(MISSING.into(), |value| format!("{}x", short(value, 2)))
+}
+
+/// Three digits or more, with at most that many decimals unless that would leave only zeros.
+fn short(value: f64, most_decimals: usize) -> String {
+    let decimals = (2.0 - value.abs().log10().floor()) as usize;
+    let is_tiny = value != 0.0 && value.abs() < 0.01;
+    format!("{value:.*}", if is_tiny { decimals - 2 } else { decimals.min(most_decimals) })
+}
+
+pub fn mib(value: Option<f64>) -> String {
+    value.map_or(MISSING.into(), |value| format!("{} MiB", short(value, 1)))
+}
+
+fn duration(ns: Option<f64>) -> String {
+    let Some(ns) = ns else {
+        return MISSING.into();
+    };
+    let units = [(1e6, "ms"), (1e3, "us")];
+    let (unit, name) = units.into_iter().find(|&(unit, _)| ns >= unit).unwrap_or((1.0, "ns"));
+    format!("{} {name}", short(ns / unit, 2))
+}
+
+pub fn of_group(results: &Results, group: Group) -> Table {
+    match group {
+        Group::Services => services(results),
+        Group::Switches => switches(results),
+        _ => rows(results, group),
     }
 }
 
-fn arm_headings(first: &str, results: &Results) -> impl Iterator<Item = String> {
-    once(first.into()).chain(results.arms.iter().map(|arm| heading(arm)))
-}
-
-/// A line for each outcome, with one cell for each arm.
-fn by_arm<'a>(
-    results: &Results,
-    outcomes: impl Iterator<Item = &'a Outcome>,
-    cell: impl Fn(&Outcome, &str) -> String,
-) -> Table {
-    let line = |outcome: &Outcome| {
-        let cells = results.arms.iter().map(|arm| cell(outcome, arm));
-        once(outcome.row.name.clone()).chain(cells).collect()
+/// Each arm's figure, then each candidate against the best rival, and the means of those ratios.
+fn rows(results: &Results, group: Group) -> Table {
+    let [rivals, candidates] = [Role::Rival, Role::Candidate].map(|role| results.arms(group, role));
+    let arms = [&rivals[..], &candidates].concat();
+    let show = if group == Group::Memory { mib } else { duration };
+    let shows_peak = !matches!(group, Group::Memory | Group::Cliffs);
+    let figures = |row: &Outcome| {
+        let mut cells = line(&row.name, arms.iter().map(|arm| show(row.of(arm, row.cost()))));
+        for arm in &candidates {
+            let advantage = row.advantage(arm, None);
+            let mark = if advantage.is_some_and(|it| it < 1.0) { "loss " } else { "" };
+            cells.push(format!("{mark}{}", ratio(advantage)));
+            cells.extend(shows_peak.then(|| ratio(row.share(arm, MIMALLOC, Entry::peak_mib))));
+        }
+        cells
     };
-    let headings = arm_headings("row", results);
-    Table::new(headings, outcomes.map(line))
-}
-
-/// Each arm's time, then each candidate's speed against the best rival and RSS against mimalloc.
-pub fn times(results: &Results, group: Group) -> Table {
-    let time = |outcome: &Outcome, arm: &str| duration(outcome.seconds(arm));
-    let mut table = by_arm(results, results.group(group), time);
-    for arm in results.candidates() {
-        table.headings.extend([format!("{} speed", heading(arm)), "RSS".into()]);
-        for (line, outcome) in table.rows.iter_mut().zip(results.group(group)) {
-            line.extend([outcome.against_best(arm), outcome.rss_ratio(arm, MIMALLOC)].map(ratio));
+    let mut table = Table::new(
+        line("row", arms.iter().map(|arm| heading(arm))),
+        results.group(group).map(figures),
+    );
+    let averages = [("mean", Ratios::mean as fn(&Ratios) -> f64), ("median", Ratios::median)];
+    for arm in &candidates {
+        let column = table.headings.len();
+        table.headings.extend(once("vs best".into()).chain(shows_peak.then(|| "RSS".into())));
+        for (name, average) in averages {
+            let against =
+                |rival| ratio(results.advantages(group, arm, rival).as_ref().map(average));
+            let label = format!("{}'s {name} ratio", heading(arm));
+            let mut cells = line(&label, rivals.iter().map(|&rival| against(Some(rival))));
+            cells.resize(column, String::new());
+            cells.push(against(None));
+            table.rows.push(cells);
         }
     }
     table
 }
 
-pub fn peak_rss(results: &Results) -> Table {
-    let outcomes = results.outcomes.iter().filter(|outcome| outcome.row.group != Group::Switches);
-    by_arm(results, outcomes, |outcome, arm| {
-        outcome.rss_kib(arm).map_or("failed".into(), |kib| format!("{:.1}", kib / 1024.0))
-    })
+fn requests_a_second(ns: Option<f64>) -> String {
+    ns.map_or(MISSING.into(), |ns| format!("{:.0}/s", 1e9 / ns))
 }
 
-/// Each candidate against each rival, over all rows of a group.
-pub fn means(results: &Results, group: Group) -> Table {
-    let line = |rival: &str| {
-        let cells = results.candidates().flat_map(|arm| {
-            let speed = results.speed_ratios(group, arm, rival);
-            [
-                speed.as_ref().map(Ratios::geometric_mean),
-                speed.as_ref().map(Ratios::median),
-                results.mean_rss_ratio(group, arm, rival),
-            ]
+fn services(results: &Results) -> Table {
+    const COSTS: [Cost; 3] = [Entry::ns, Entry::peak_mib, Entry::held_mib];
+    let services = results.group(Group::Services);
+    let [rivals, candidates] =
+        [Role::Rival, Role::Candidate].map(|role| results.arms(Group::Services, role));
+    let figures = |arm: &&str| {
+        let cells = services.clone().flat_map(|row| {
+            let [ns, peak, quiet] = COSTS.map(|cost| row.of(arm, cost));
+            [requests_a_second(ns), mib(peak), mib(quiet)]
         });
-        once(rival.into()).chain(cells.map(ratio)).collect()
+        line(&heading(arm), cells)
     };
-    let headings = results.candidates().flat_map(|arm| {
-        [format!("{} speed, geomean", heading(arm)), "median".into(), "peak RSS".into()]
-    });
-    Table::new(once("against".into()).chain(headings), results.rivals().map(line))
+    let ratios = |arm: &&str| {
+        let cells = services.clone().flat_map(|row| {
+            let [ns, peak, quiet] = COSTS.map(|cost| row.share(arm, row.best_rival(cost)?, cost));
+            [ns.map(f64::recip), peak, quiet].map(ratio)
+        });
+        line(&format!("{} over the best rival", heading(arm)), cells)
+    };
+    let headings = services
+        .clone()
+        .flat_map(|row| [format!("{}: requests", row.name), "peak".into(), "quiet".into()]);
+    let lines = rivals.iter().chain(&candidates).map(figures).chain(candidates.iter().map(ratios));
+    Table::new(line("allocator", headings), lines)
 }
 
-pub fn above_floor(results: &Results) -> Table {
-    let line = |outcome: &Outcome| {
-        let shares = results.candidates().map(|arm| ratio(outcome.share_above_floor(arm)));
-        let start = [outcome.row.name.clone(), duration(outcome.seconds(FLOOR))];
-        start.into_iter().chain(shares).collect()
+/// Each profile's speed against the default's, and its memory.
+pub fn profiles(results: &Results) -> Table {
+    let priced = |name| results.row(name).filter(|row| row.entry(PROFILES[0]).is_some());
+    let (web, mixed) = (priced(WEB), priced(MIXED[0]));
+    let price = |arm: &str| {
+        let speed =
+            |row: Option<&Outcome>| ratio(row.and_then(|row| row.advantage(arm, Some(HAKMEM))));
+        let memory = |cost| mib(web.and_then(|row| row.of(arm, cost)));
+        let cells = [speed(mixed), speed(web), memory(Entry::peak_mib), memory(Entry::held_mib)];
+        line(if arm == HAKMEM { "DEFAULT" } else { arm }, cells)
     };
-    let headings = ["time above the floor, against the best rival's", FLOOR].map(String::from);
-    let outcomes = MIXED.into_iter().filter_map(|name| results.row(name));
-    Table::new(headings.into_iter().chain(results.candidates().map(heading)), outcomes.map(line))
+    let arms = once(HAKMEM).chain(PROFILES).filter(|_| web.or(mixed).is_some());
+    Table::new(["profile", "speed on Mixed", "speed on web", "peak", "quiet"], arms.map(price))
 }
 
-pub fn growth(results: &Results) -> Table {
-    let line = |pattern: &str| {
-        let factors: Vec<_> = results.arms.iter().map(|arm| results.growth(pattern, arm)).collect();
-        let measured = factors.iter().any(Option::is_some);
-        measured.then(|| once(pattern.into()).chain(factors.into_iter().map(ratio)).collect())
-    };
-    let headings = arm_headings("cost at 10x over 1x", results);
-    Table::new(headings, SCALING.into_iter().filter_map(line))
-}
-
-pub fn switches(results: &Results) -> Table {
-    let line = |outcome: &Outcome| {
-        let mut cells = vec![outcome.row.name.clone()];
-        cells.extend(outcome.arms.iter().map(|arm| duration(outcome.seconds(arm))));
-        if let Some(change) = outcome.report.arms.last().and_then(|arm| arm.difference) {
+fn switches(results: &Results) -> Table {
+    let figures = |row: &Outcome| {
+        let mut cells = line(&row.name, row.entries.iter().map(|entry| duration(entry.ns())));
+        let [off, on] = ["off", "on"].map(|arm| row.entry(arm)?.summary(|run| 1.0 / run.ns));
+        if let Some((off, on)) = off.zip(on) {
+            let change = Difference::between(&off, &on, Metric::Throughput);
             cells.extend([
                 format!("{:+.1}%", change.percent),
                 format!("{:+.1}% to {:+.1}%", change.low_percent, change.high_percent),
                 format!("{:+.1}%", change.median_percent),
-                ratio(outcome.rss_ratio(&outcome.arms[1], &outcome.arms[0])),
+                ratio(row.share("on", "off", Entry::peak_mib)),
                 format!("{}{}", change.verdict, if change.noisy { " (noisy)" } else { "" }),
             ]);
         }
@@ -155,28 +187,39 @@ pub fn switches(results: &Results) -> Table {
     };
     let headings =
         ["switch", "step, off", "step, on", "mean", "95% interval", "median", "RSS", "verdict"];
-    Table::new(headings, results.group(Group::Switches).map(line))
+    Table::new(headings, results.group(Group::Switches).map(figures))
 }
 
-pub fn targets(results: &Results) -> Table {
-    let line = |target: Target| {
-        let show = |value: Option<f64>| {
-            let digits = if target.unit == " KiB" { 0 } else { 2 };
-            value.map_or(MISSING.into(), |value| format!("{value:.digits$}{}", target.unit))
-        };
-        let side = match target.better {
-            Better::Higher => "at least",
-            Better::Lower => "at most",
-        };
-        vec![
-            target.measure.clone(),
-            format!("{side} {}", show(Some(target.must))),
-            show(target.aim),
-            show(target.values[0]),
-            show(target.values[1]),
-            target.verdict().into(),
-        ]
+pub fn measures(results: &Results, arm: &str) -> Table {
+    let measured = measures::all(results, arm).into_iter();
+    let lines = measured.filter_map(|(name, value)| Some(line(&name, [short(value?, 2)])));
+    Table::new(["measure", &heading(arm)], lines)
+}
+
+/// A column for each sitting, with the groups that it measured.
+pub fn sittings(results: &Results) -> Table {
+    let across = |label: &str, cell: &dyn Fn(&Sitting) -> String| {
+        line(label, results.sittings.iter().map(cell))
     };
-    let headings = ["measure", "target", "aim", HAKMEM, FAST, "result"];
-    Table::new(headings, targets::all(results).into_iter().map(line))
+    let groups = |sitting: &Sitting| {
+        let share = |&group: &Group| {
+            let rows = results.group(group);
+            let here = rows.clone().filter(|row| row.sitting == sitting.started).count();
+            let part = if here < rows.count() { format!("{here} of ") } else { String::new() };
+            (here > 0).then(|| part + &group.name())
+        };
+        Vec::from_iter(Group::value_variants().iter().filter_map(share)).join(", ")
+    };
+    let mut table = Table::new(across("run of", &|sitting| sitting.started.clone()), []);
+    if let Some(last) = results.sittings.last() {
+        table.rows.push(across("groups", &groups));
+        table.rows.push(across("minutes", &|it| format!("{:.1}", it.seconds as f64 / 60.0)));
+        for (name, _) in &last.machine {
+            table.rows.push(across(name, &|sitting| {
+                let fact = sitting.machine.iter().find(|fact| fact.0 == *name);
+                fact.map_or(MISSING.into(), |fact| fact.1.clone())
+            }));
+        }
+    }
+    table
 }

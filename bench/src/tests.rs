@@ -1,93 +1,142 @@
-//! The arithmetic from reports to verdicts, on made-up figures.
+//! The schedule and the arithmetic, on made-up figures.
 
-use crate::arms::{FLOOR, GLIBC, HAKMEM, MIMALLOC};
+use crate::arms::{Arm, FLOOR, GLIBC, HAKMEM, MIMALLOC, Role};
+use crate::compare::{Attempt, Compare, Runner};
+use crate::measures;
 use crate::publish::replace_block;
-use crate::results::{Outcome, Results};
-use crate::rows::{Group, Row};
-use crate::targets;
-use hakmem_cli::report::{ArmReport, Measured, Report, Sample};
-use hakmem_cli::stats::Metric;
+use crate::race::Plan;
+use crate::results::{Entry, Outcome, Results, Run, Sitting};
+use crate::rows::{Group, Length, OPERATIONS, Row};
+use anyhow::{Result, anyhow};
+use hakmem_cli::report::Sample;
+use std::path::Path;
 
-const ARMS: [&str; 4] = [GLIBC, MIMALLOC, HAKMEM, FLOOR];
 const FAILED: f64 = 0.0;
 
-/// One time for each of `ARMS`.
+/// With the times of glibc, mimalloc, hakmem and the floor.
 fn outcome(name: &str, group: Group, times: [f64; 4]) -> Outcome {
-    let arm = |seconds: f64| {
-        let sample = Sample { seconds, peak_rss_kib: 1024, ..Sample::default() };
-        ArmReport {
-            name: String::new(),
-            library: None,
-            settings: Default::default(),
-            failure: (seconds == FAILED).then(|| "crashed".into()),
-            measured: Measured::of(vec![sample; 2]).filter(|_| seconds != FAILED),
-            difference: None,
-        }
+    let roles = [Role::Rival, Role::Rival, Role::Candidate, Role::Extra];
+    let arms = [GLIBC, MIMALLOC, HAKMEM, FLOOR].into_iter().zip(roles).zip(times);
+    let entry = |((arm, role), ns)| Entry {
+        runs: vec![Run { ns, seconds: 1.0, operations: 0, peak_mib: ns }],
+        failure: (ns == FAILED).then(|| "crashed".into()),
+        ..Entry::new(arm, role)
     };
-    let report = Report {
-        version: String::new(),
-        command: Vec::new(),
-        metric: Metric::Seconds,
-        runs: 2,
-        arms: times.map(arm).into(),
-        notes: Vec::new(),
-    };
-    Outcome { row: Row::new(name, group, &[]), arms: ARMS.map(String::from).into(), report }
+    Outcome { name: name.into(), group, sitting: name.into(), entries: arms.map(entry).collect() }
 }
 
-fn assert_target(outcomes: Vec<Outcome>, measure: &str, value: Option<f64>, verdict: &str) {
-    let results =
-        Results { machine: Vec::new(), arms: Vec::new(), runs: 2, whole_suite: true, outcomes };
-    let targets = targets::all(&results);
-    let target = targets.iter().find(|target| target.measure.contains(measure)).unwrap();
-    assert_eq!(target.values[0].map(|found| (found * 1e6).round() / 1e6), value);
-    assert_eq!(target.verdict(), verdict);
+fn results(rows: Vec<Outcome>) -> Results {
+    let sitting =
+        |row: &Outcome| Sitting { started: row.sitting.clone(), seconds: 0, machine: vec![] };
+    Results { standard: true, sittings: rows.iter().map(sitting).collect(), rows }
 }
 
-fn a_win_and_a_loss(hakmem_in_the_loss: f64) -> Vec<Outcome> {
-    vec![
-        outcome("win", Group::Bound, [9.0, 8.0, 1.0, 0.1]),
-        outcome("loss", Group::Bound, [2.0, 3.0, hakmem_in_the_loss, 0.1]),
-    ]
+fn measure(rows: Vec<Outcome>, name: &str) -> Option<f64> {
+    let measures = measures::all(&results(rows), HAKMEM);
+    let (_, value) = measures.iter().find(|measure| measure.0.contains(name)).unwrap();
+    value.map(|value| (value * 1e6).round() / 1e6)
+}
+
+fn a_win_and(other: [f64; 4]) -> Vec<Outcome> {
+    vec![outcome("win", Group::Bound, [9.0, 8.0, 1.0, 0.1]), outcome("other", Group::Bound, other)]
 }
 
 #[test]
-fn rows_are_averaged_geometrically() {
-    assert_target(a_win_and_a_loss(8.0), "against glibc", Some(1.5), "met");
-    assert_target(a_win_and_a_loss(2.0), "against glibc", Some(3.0), "met, aim too");
+fn rows_are_averaged_geometrically_against_each_rival_and_the_best() {
+    let rows = || a_win_and([2.0, 3.0, 4.0, 0.1]);
+    assert_eq!(measure(a_win_and([2.0, 3.0, 8.0, 0.1]), "against glibc"), Some(1.5));
+    assert_eq!(measure(rows(), "against each row's best"), Some(2.0));
+    assert_eq!(measure(rows(), "the worst"), Some(0.5));
 }
 
 #[test]
-fn one_lost_row_misses_the_target_for_each_row() {
-    assert_target(a_win_and_a_loss(4.0), "best rival (1 below", Some(0.5), "NOT MET");
+fn a_failed_run_is_not_left_out_of_a_mean() {
+    assert_eq!(measure(a_win_and([2.0, 3.0, FAILED, 0.1]), "against glibc"), None);
+    assert_eq!(measure(a_win_and([FAILED, 3.0, 1.0, 0.1]), "against each row's best"), None);
 }
 
 #[test]
-fn a_failed_row_is_not_left_out_of_a_mean() {
-    assert_target(a_win_and_a_loss(FAILED), "against glibc", None, "not measured");
+fn peak_rss_counts_the_rows_where_either_side_is_large() {
+    assert_eq!(measure(a_win_and([1.0, 5.0, 15.0, 1.0]), "peak RSS"), Some(3.0));
 }
 
 #[test]
 fn mixed_is_judged_by_its_time_above_the_floor() {
     let mixed = outcome("mixed small", Group::Bound, [20.0, 15.0, 13.0, 10.0]);
-    assert_target(vec![mixed], "mixed small", Some(0.6), "met");
+    assert_eq!(measure(vec![mixed], "mixed small"), Some(0.6));
 }
 
 #[test]
 fn scaling_is_judged_against_the_fastest_rival_at_the_larger_scale() {
-    let outcomes = vec![
+    let rows = vec![
         outcome("live-scaling 1x", Group::Other, [9.0, 2.0, 1.0, 0.1]),
         outcome("live-scaling 10x", Group::Other, [9.0, 4.0, 3.0, 0.1]),
     ];
-    assert_target(outcomes, "live-scaling", Some(1.5), "NOT MET");
+    assert_eq!(measure(rows, "live-scaling"), Some(1.5));
 }
 
 #[test]
-fn a_throughput_row_becomes_a_time() {
-    let mut row = outcome("rates", Group::Bound, [50.0, 100.0, 200.0, 400.0]);
-    row.row.operations = Some(100.0);
-    assert_eq!(row.seconds(HAKMEM), Some(0.5));
-    assert_eq!(row.against_best(HAKMEM), Some(2.0));
+fn a_merge_replaces_whole_groups_and_forgets_their_sittings() {
+    let row = |name, group| outcome(name, group, [1.0; 4]);
+    let mut published = results(vec![row("old", Group::Bound), row("kept", Group::Programs)]);
+    published.merge(&results(vec![row("new", Group::Bound)]));
+    assert!(published.rows.iter().map(|row| &row.name).eq(["new", "kept"]));
+    assert!(published.sittings.iter().map(|it| &it.started).eq(["kept", "new"]));
+}
+
+/// Each arm's run takes a time to start and a time for each operation.
+struct Model;
+
+impl Runner for Model {
+    fn run(&self, arm: &Arm, command: &[String], check: bool) -> Result<Attempt> {
+        let operations: f64 = command[0].parse()?;
+        let (start, ns) = match arm.name.as_str() {
+            HAKMEM => (0.005, 10.0),
+            MIMALLOC => (0.0, 12.0),
+            GLIBC => (0.0, 300.0),
+            "tcmalloc" => (0.3, 40.0),
+            _ if check => return Ok(Err(anyhow!("its library lacks aligned_alloc"))),
+            _ => (0.0, 1.0),
+        };
+        let seconds = start + operations * ns / 1e9;
+        let output = Some(format!("Throughput = {} ops/s", operations / seconds));
+        Ok(Ok(Sample { seconds, output, ..Sample::default() }))
+    }
+}
+
+fn race(arms: &[&str]) -> Outcome {
+    let arms = arms.iter().map(|name| Arm::named(name, Path::new("peers"))).collect();
+    let length = Some(Length { least: 1_000_000, step: 1000 });
+    let row = Row { length, ..Row::new("row", Group::Bound, arms, &[OPERATIONS]) };
+    Plan { runner: &Model, runs: 3, seconds: 0.3 }.race(&[row], "now").unwrap().remove(0)
+}
+
+#[test]
+fn a_row_lasts_long_enough_and_only_a_slow_rival_gets_less() {
+    let row = race(&[GLIBC, MIMALLOC, "tcmalloc", HAKMEM]);
+    let [slow, close, cold, ours] = [0, 1, 2, 3].map(|index| &row.entries[index].runs);
+    assert_eq!([slow.len(), close.len(), cold.len(), ours.len()], [1, 3, 1, 3]);
+    assert!((0.3..0.4).contains(&ours[0].seconds), "{}", ours[0].seconds);
+    assert!((0.9..2.0).contains(&slow[0].seconds), "{}", slow[0].seconds);
+    assert_eq!(slow[0].ns.round(), 300.0);
+    assert_eq!(close[0].operations, ours[0].operations);
+    // A slow start makes this one look slower in its trial than it is.
+    assert!((0.9..1.2).contains(&cold[0].seconds), "{}", cold[0].seconds);
+}
+
+#[test]
+fn a_rival_that_lacks_a_call_leaves_the_row_without_a_best() {
+    let row = race(&["jemalloc", MIMALLOC, HAKMEM]);
+    assert!(row.failures().eq(["row on jemalloc: its library lacks aligned_alloc"]));
+    assert_eq!(row.advantage(HAKMEM, None), None);
+}
+
+#[test]
+fn a_comparison_that_ends_by_a_signal_ends_the_suite() {
+    let hakmem = concat!(env!("CARGO_MANIFEST_DIR"), "/src/tests/interrupted.sh").into();
+    let runner = Compare { hakmem, turns: "unused".into() };
+    let ended = runner.run(&Arm::new(GLIBC, Role::Rival, GLIBC), &[], false);
+    assert!(ended.unwrap_err().to_string().contains("ended by signal"));
 }
 
 #[test]

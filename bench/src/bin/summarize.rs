@@ -16,14 +16,14 @@ fn main() -> Result<()> {
         println!("run {}: {line}", figures.len());
     }
     // One run has no spread, and is its own mean and median.
-    if let Some(summary) = Summary::of(&figures) {
+    if let Some(summary) = Summary::of(&figures)
+        && let Some(spread) = summary.spread_percent()
+    {
         println!("mean   = {:.0} ops/s", summary.mean);
         println!("median = {:.0} ops/s", summary.median);
         println!(
-            "spread = {:.2}% (standard deviation), from {:.0} to {:.0} ops/s",
-            summary.spread_percent(),
-            summary.min,
-            summary.max
+            "spread = {spread:.2}% (standard deviation), from {:.0} to {:.0} ops/s",
+            summary.min, summary.max
         );
     }
     Ok(())

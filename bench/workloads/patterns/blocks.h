@@ -26,6 +26,12 @@ static inline void *checked(void *block) {
   return block;
 }
 
+static inline char *new_aligned(size_t alignment, size_t size) {
+  void *block;
+  if (posix_memalign(&block, alignment, size)) fail("out of memory");
+  return block;
+}
+
 static inline char *write_ends(char *block, size_t size) {
   block[0] = block[size - 1] = MARK;
   return block;

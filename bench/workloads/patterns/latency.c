@@ -38,16 +38,15 @@ static void empty_in_random_order(char **slots, uint32_t count, uint64_t *state)
   }
 }
 
-/* Ends the process after its own report, whose throughput is the reciprocal of the percentile. */
+/* Prints the percentile as its cost. */
 uint64_t latency(const struct row *row) {
   char **slots = map_array(row->live, sizeof *slots);
-  uint64_t state = 1;
+  uint64_t state = 1, start = now_ns();
   for (uint32_t waves = row->operations / row->live; waves; waves--) {
     swell(slots, row->live, &state);
     empty_in_random_order(slots, row->live, &state);
   }
-  uint64_t tail = tail_ns(2 * (uint64_t)row->operations);
-  printf("99.99th percentile = %llu ns\n", (unsigned long long)tail);
-  printf("Throughput = %.1f ops/s if every call were that slow\n", 1e9 / tail);
-  exit(0);
+  uint64_t elapsed = now_ns() - start;
+  printf("Cost = %llu ns\n", (unsigned long long)tail_ns(2 * (uint64_t)row->operations));
+  return elapsed;
 }

@@ -15,7 +15,8 @@ struct row {
   pattern *run;
   uint32_t min_size, max_size;
   uint32_t live;       /* blocks held at once, by all threads together */
-  uint32_t operations; /* blocks allocated, by all threads together */
+  uint32_t operations; /* blocks allocated, by all threads together, unless a run asks for more */
+  uint32_t step;       /* what `operations` must be a multiple of */
   uint32_t threads;    /* the default; 0 for a pattern that starts none */
   uint32_t extra;      /* the pattern's own parameter, explained beside the pattern */
 };

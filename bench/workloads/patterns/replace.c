@@ -34,9 +34,7 @@ uint64_t replace(const struct row *row) { return replace_with(row, make_plain); 
 /* `extra` is the least of four alignments, each twice the one before. */
 static inline char *make_aligned(const struct row *row, uint64_t random) {
   size_t size = pick_size(random), alignment = (size_t)row->extra << (random / SIZE_COUNT % 4);
-  void *block;
-  if (posix_memalign(&block, alignment, size)) fail("out of memory");
-  return write_ends(block, size);
+  return write_ends(new_aligned(alignment, size), size);
 }
 
 uint64_t replace_aligned(const struct row *row) { return replace_with(row, make_aligned); }

@@ -1,15 +1,11 @@
 //! Rust collections through `GlobalAlloc`: a table of records that are built, cloned and replaced.
 
+use hakmem_bench_rust::{check_allocator, fail, report_throughput};
 use std::collections::{BTreeMap, HashMap, LinkedList};
 use std::hint::black_box;
 use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::time::Instant;
-
-unsafe extern "C" {
-    safe fn require_allocator(linked_to_hakmem: bool);
-    safe fn report_throughput(operations: u64, working_set: u64, elapsed_ns: u64);
-}
 
 const TEXT: &str = "a string that is cut to a random length and then copied to a heap";
 
@@ -46,18 +42,13 @@ fn churn(operations: u32, live: usize) {
     }
 }
 
-pub fn fail(message: &str) -> ! {
-    eprintln!("collections: {message}");
-    std::process::exit(2)
-}
-
-pub fn run() {
+fn main() {
     let parse = |text: String| text.trim().parse().map(NonZeroU32::get);
     let arguments: Vec<_> = std::env::args().skip(1).map(parse).collect();
     let [Ok(operations), Ok(live)] = arguments[..] else {
         fail("expected the arguments OPERATIONS LIVE, each a whole number from 1 to 4294967295");
     };
-    require_allocator(false);
+    check_allocator();
     let start = Instant::now();
     churn(operations, live as usize);
     let elapsed_ns = start.elapsed().as_nanos() as u64;

@@ -1,0 +1,3 @@
+#!/bin/sh
+# Plays a hakmem compare that is interrupted.
+kill -TERM $$
