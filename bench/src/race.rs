@@ -125,10 +125,12 @@ impl Lane<'_> {
         Ok(())
     }
 
-    /// Not if an earlier arm has the same library.
+    /// Not if an earlier arm has the same library. An extra arm is hakmem again, or the floor, which
+    /// has only the two calls that Mixed makes.
     fn needs_check(&self) -> bool {
         let is_alike = |arm: &&Arm| arm.specification == self.arm.specification;
-        self.row.arms.iter().find(is_alike).is_some_and(|first| first.name == self.arm.name)
+        let first = self.row.arms.iter().find(is_alike);
+        self.arm.role != Role::Extra && first.is_some_and(|first| first.name == self.arm.name)
     }
 }
 
