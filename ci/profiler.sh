@@ -12,6 +12,9 @@ known=$scratch/known
 # No frame pointers, no debug information and no exported symbols.
 flags=(-O2 -fomit-frame-pointer -fno-builtin -pthread -I "$root/include")
 "${CC:-cc}" "${flags[@]}" -fPIE -pie "$root/ci/profiler/known.c" -o "$known"
+"${CC:-cc}" "${flags[@]}" "$root/ci/profiler/calls.c" -o "$scratch/calls"
+switches=(HAKMEM_TINY_{GUARD=1,HEADER_MODE={OFF,LIGHT},HEADER_HOTFULL=0,LARSON_FIX=1}
+  HAKMEM_{FREE_TINY_FAST_HOTCOLD=0,STATS=1,PROFILE=LEAN})
 
 # Runs `[NAME=VALUE]... COMMAND...`, which writes heap.PID.
 profiled() {
@@ -54,11 +57,28 @@ check_estimates_are_within_a_tenth_in_threads() {
 }
 
 check_estimates_hold_under_other_switches() {
-  for setting in HAKMEM_TINY_{GUARD=1,HEADER_MODE={OFF,LIGHT},HEADER_HOTFULL=0,LARSON_FIX=1} \
-    HAKMEM_{FREE_TINY_FAST_HOTCOLD=0,STATS=1,PROFILE=LEAN}; do
+  for setting in "${switches[@]}" HAKMEM_HEAP_PROFILE_SIGNAL=USR2; do
     echo "$setting"
     profiled "$setting" "$known" sizes >expected
     matches_expected 10
+  done
+}
+
+check_estimates_hold_for_a_cycle_of_calls() {
+  profiled HAKMEM_HEAP_PROFILE_RATE=32768 "$known" cycles >expected
+  matches_expected 10
+}
+
+check_the_program_starts_stops_and_gets_the_profile() {
+  for setting in HAKMEM_PROFILE=DEFAULT "${switches[@]}"; do
+    preloaded "$setting" "$scratch/calls" profile >expected
+    matches_expected 0
+  done
+}
+
+check_a_threads_bytes_are_exact() {
+  for setting in HAKMEM_PROFILE=DEFAULT "${switches[@]}"; do
+    preloaded "$setting" "$scratch/calls"
   done
 }
 

@@ -5,6 +5,7 @@
 #define HAKMEM_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -49,6 +50,21 @@ size_t hakmem_stats_json(char *buffer, size_t size);
 /* Writes the heap profile now. Returns 0, or an errno value: ENOTSUP if HAKMEM_HEAP_PROFILE is
  * not set, or the reason why the file could not be written. */
 int hakmem_dump_heap_profile(void);
+
+/* Starts the heap profiler, with an empty profile. If it runs already, this only sets the rate: the
+ * mean number of bytes between samples. 1 records every allocation, and 0 means the default. */
+void hakmem_start_heap_profile(size_t rate);
+
+/* Stops sampling. The profile stays until the next start, and still follows its blocks' frees. */
+void hakmem_stop_heap_profile(void);
+
+/* Returns the heap profile as the bytes of a file for pprof, and puts their number in *size. Pass
+ * them to free. Fails with NULL and errno: ENOTSUP if the profiler has never run, or ENOMEM. */
+void *hakmem_get_heap_profile(size_t *size);
+
+/* The bytes that the calling thread has asked for since it first called this. Frees do not lower
+ * it, so the difference of two calls is what the code between them allocated. */
+uint64_t hakmem_thread_allocated(void);
 
 #ifdef __cplusplus
 }

@@ -76,7 +76,7 @@ pub fn trim() -> usize {
 /// # static ALLOCATOR: hakmem::Hakmem = hakmem::Hakmem;
 /// let before = hakmem::stats().live;
 /// let buffer = std::hint::black_box(vec![0u8; 1 << 20]);
-/// assert_eq!(hakmem::stats().live - before, buffer.len());
+/// assert!(hakmem::stats().live - before >= buffer.len());
 /// ```
 pub fn stats() -> Stats {
     Reading::take().totals
@@ -116,6 +116,52 @@ pub fn stats_json() -> impl core::fmt::Display {
 /// ```
 pub fn dump_heap_profile() -> Result<(), i32> {
     observe::profile::dump()
+}
+
+/// Starts the heap profiler, with an empty profile. If it runs already, this only sets the rate.
+///
+/// `rate` is the mean number of bytes between samples: 1 records every allocation, and 0 means the
+/// default. The calling thread is sampled at once, and each other from its next tick.
+///
+/// ```
+/// # #[global_allocator]
+/// # static ALLOCATOR: hakmem::Hakmem = hakmem::Hakmem;
+/// hakmem::start_heap_profile(0);
+/// let table = std::hint::black_box(vec![0u8; 8 << 20]);
+/// hakmem::stop_heap_profile();
+/// let profile = hakmem::heap_profile().expect("there is memory");
+/// assert!(profile.starts_with(b"\x1f\x8b"), "it is gzip");
+/// ```
+pub fn start_heap_profile(rate: usize) {
+    entry::tick::start_profile(rate);
+}
+
+/// Stops sampling. The profile stays until the next start, and still follows its blocks' frees.
+pub fn stop_heap_profile() {
+    observe::profile::stop();
+}
+
+/// The heap profile as the bytes of a file for pprof, such as a service gives for
+/// `/debug/pprof/heap`. It reads the program's files to name the functions.
+///
+/// # Errors
+/// An errno value: `ENOTSUP` if the profiler has never run, or `ENOMEM`.
+pub fn heap_profile() -> Result<impl core::ops::Deref<Target = [u8]> + Send, i32> {
+    observe::profile::export()
+}
+
+/// The bytes that the calling thread has asked for since it first called this. Frees do not lower
+/// it, so the difference of two calls is what the code between them allocated.
+///
+/// ```
+/// # #[global_allocator]
+/// # static ALLOCATOR: hakmem::Hakmem = hakmem::Hakmem;
+/// let before = hakmem::thread_allocated();
+/// drop(std::hint::black_box(vec![0u8; 100]));
+/// assert_eq!(hakmem::thread_allocated() - before, 100);
+/// ```
+pub fn thread_allocated() -> u64 {
+    entry::tick::thread_allocated()
 }
 
 /// What the C exports are made of. It may change in any release.

@@ -118,7 +118,7 @@ int main(void) {
 
   char *compiled = memcpy(map(PROT_READ | PROT_WRITE | PROT_EXEC), (void *)wrong_rule, 32);
   __builtin___clear_cache(compiled, compiled + 32);
-  expect("\\[\\] $");
+  expect("\\[anonymous\\] $");
   ((void (*)(void (*)(void), void *))compiled)(leaf, NULL);
 
   /* The second takes the place of the first. */

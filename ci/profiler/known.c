@@ -107,6 +107,22 @@ static void sizes(void) {
   regrown(3000);
 }
 
+/* Tiny blocks are sampled by counting calls. Each site has its place in a cycle whose length
+ * divides the tick's. */
+static void cycles(void) {
+  enum { ROUNDS = 200000 };
+  for (int round = 0; round < ROUNDS; round++) {
+    small(900, 2);
+    zeroed(1000, 2);
+    aligned(768, 2);
+    mid(1039, 2);
+  }
+  expect("small", 900L * ROUNDS, 1800L * ROUNDS);
+  expect("zeroed", 1000L * ROUNDS, 2000L * ROUNDS);
+  expect("aligned", 768L * ROUNDS, 1536L * ROUNDS);
+  expect("mid", 1039L * ROUNDS, 2078L * ROUNDS);
+}
+
 static void threads(void) {
   run_threads(long_thread, 2, 200000);
   run_threads(short_thread, 750, 200000);
@@ -202,6 +218,7 @@ int main(int argc, char **argv) {
 #define SCENARIO(name) \
   if (argc == 2 && !strcmp(argv[1], #name)) return name(), 0;
   SCENARIO(sizes)
+  SCENARIO(cycles)
   SCENARIO(threads)
   SCENARIO(few)
   SCENARIO(forks)

@@ -30,6 +30,7 @@ mod bound;
 mod inspection;
 mod mallocx;
 mod operators;
+mod profiling;
 mod redirect;
 
 /// Looks at the libraries that the program starts with, before the loader adds others.

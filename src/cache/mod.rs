@@ -3,6 +3,7 @@
 mod budget;
 mod claim;
 mod depth;
+mod meter;
 mod registry;
 mod seal;
 pub mod stack;
@@ -14,36 +15,30 @@ use crate::os::{address::Address, tls};
 use crate::slabs::block::FreeBlock;
 use claim::Books;
 use core::cell::Cell;
+use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 use seal::Column;
 use stack::{Lane, Stack};
 
+pub use meter::{Meter, Sampler};
 pub use registry::{Caches, Thread};
 
-/// Where `malloc` goes with a tiny size that is under neither limit.
+/// Where `malloc` goes with a size that is under no limit.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Arm {
     /// The cold path, which consults the snapshot.
     General,
     Unified,
-    /// The hot path, but the heap profiler counts the bytes.
-    Sampled,
+    /// The short paths, but they count the bytes.
+    Metered,
 }
 
 /// What can be switched on while the process runs. A thread follows at its next tick.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Modes {
     pub samples: bool,
+    /// Every call's bytes are counted, and every call looks for the profiler's signal.
+    pub meters: bool,
     pub perturbs: bool,
-}
-
-/// The heap profiler's part of a thread.
-pub struct Sampler {
-    /// Bytes to the next sample.
-    pub countdown: Cell<usize>,
-    /// The generator's state; 0 until the thread's first allocation.
-    pub random: Cell<u32>,
-    /// The profiler itself is allocating.
-    pub busy: Cell<bool>,
 }
 
 /// What the fast paths use. The switches are folded into these fields, so that the default paths
@@ -59,8 +54,11 @@ pub struct Cache {
     pub bare_limit: Cell<u32>,
     /// How many sizes above the tiny ones go straight to a stack: all mid ones, or none.
     pub mid_span: Cell<u32>,
+    /// The header mode, if tiny sizes take the metered arm too.
+    pub metered_mode: Cell<Option<HeaderMode>>,
     pub arm: Cell<Arm>,
     modes: Cell<Modes>,
+    pub meter: Meter,
     pub sampler: Sampler,
     /// The rest. `BLANK` has none: it is always empty, always full and never written.
     books: Option<&'static Books>,
@@ -87,12 +85,10 @@ impl Cache {
             bare_limit: Cell::new(0),
             mid_span: Cell::new(0),
             arm: Cell::new(Arm::General),
-            modes: Cell::new(Modes { samples: false, perturbs: false }),
-            sampler: Sampler {
-                countdown: Cell::new(0),
-                random: Cell::new(0),
-                busy: Cell::new(false),
-            },
+            metered_mode: Cell::new(None),
+            modes: Cell::new(Modes { samples: false, meters: false, perturbs: false }),
+            meter: Meter::new(),
+            sampler: Sampler::new(),
             books: None,
         }
     }
@@ -107,16 +103,21 @@ impl Cache {
 
     #[cold]
     fn configure(&self, snapshot: &Snapshot, modes: Modes) {
-        let (mut hot, mut bare, mut arm) = (0, 0, Arm::General);
-        let full = snapshot.header == HeaderMode::Full;
-        match (snapshot.header_path(), modes.samples) {
-            _ if snapshot.counts() || modes.perturbs => {}
+        let (mut hot, mut bare, mut metered, mut arm) = (0, 0, None, Arm::General);
+        let (path, full) = (snapshot.header_path(), snapshot.header == HeaderMode::Full);
+        let is_cold = snapshot.counts() || modes.perturbs;
+        match (path, modes.meters) {
+            _ if is_cold => {}
             (HeaderPath::Hot, false) if full => hot = TINY_MAX + 1,
             (HeaderPath::Hot, false) => bare = TINY_MAX as u32 + 1,
-            (HeaderPath::Hot, true) if full => arm = Arm::Sampled,
+            (HeaderPath::Hot, true) => metered = Some(snapshot.header),
             (HeaderPath::Unified, false) => arm = Arm::Unified,
             _ => {}
         }
+        if path == HeaderPath::Hot && !is_cold && (modes.samples || modes.meters) {
+            arm = Arm::Metered;
+        }
+        self.metered_mode.set(metered);
         self.hot_limit.set(hot);
         self.bare_limit.set(bare);
         self.mid_span.set(if modes == Modes::default() { (MID_MAX - TINY_MAX) as u32 } else { 0 });
@@ -189,7 +190,15 @@ impl Cache {
     #[inline(always)]
     pub unsafe fn pop_counted(&self, stack: &Stack) -> Option<Address> {
         // SAFETY: the caller's promise.
-        unsafe { self.count_down() }.then(|| stack.pop_word().map(Address))?
+        if unsafe { self.count_down() }
+            && let Some(word) = stack.pop_word()
+        {
+            return Some(Address(word));
+        }
+        // The general path will count the call. The fence keeps this out of the path above.
+        compiler_fence(SeqCst);
+        self.countdown.update(|calls| calls.wrapping_add(1));
+        None
     }
 
     /// Gives the block back if its stack is full.

@@ -237,6 +237,7 @@ impl<H: Host> Caches<H> {
                 None
             })
         })?;
+        found.0.reset_meter();
         self.register(found, thread);
         found.0.follow(self.heap.pages.host.snapshot(), modes);
         Some(found.0)
@@ -371,6 +372,19 @@ impl<H: Host> Caches<H> {
             let head = seat.head.lock();
             head.chain()
                 .for_each(|(cache, books)| self.count(cache, books, |bin, it| add(None, bin, it)));
+        }
+    }
+
+    /// Calls `visit`, under a lock, with each thread that has a cache, its allocations up to its last
+    /// tick, and its cached bytes.
+    pub fn for_each_thread(&self, mut visit: impl FnMut(ThreadClock, u64, usize)) {
+        for bucket in 0..BUCKETS {
+            self.find_in_bucket(bucket, |cache, books| {
+                let mut cached = 0;
+                self.count(cache, books, |bin, count| cached += count * bin.shape().size as usize);
+                visit(books.entry.clock(), cache.meter.allocations(), cached);
+                None::<()>
+            });
         }
     }
 

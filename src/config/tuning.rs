@@ -1,5 +1,5 @@
-//! The two settings that `mallopt` can change while the process runs. They start as the snapshot
-//! has them.
+//! The settings that can change while the process runs: `mallopt`'s two, and the heap profiler's
+//! rate. They start as the snapshot has them.
 
 use super::snapshot::snapshot;
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
@@ -25,4 +25,30 @@ pub fn perturb() -> u8 {
 
 pub fn set_perturb(byte: u8) {
     PERTURB.store(u32::from(byte) + 1, Relaxed);
+}
+
+/// The heap profiler's rate, `STOPPED`, or 0 while the variables decide.
+static SAMPLE_RATE: AtomicUsize = AtomicUsize::new(0);
+const STOPPED: usize = usize::MAX;
+/// Higher rates could overflow the profiler's counters.
+const MOST_RATE: usize = 1 << 40;
+
+/// The mean number of bytes between samples, or 0 if the heap profiler does not run.
+#[inline]
+pub fn sample_rate() -> usize {
+    match SAMPLE_RATE.load(Relaxed) {
+        0 if snapshot().samples() => snapshot().sample_bytes.min(MOST_RATE),
+        STOPPED => 0,
+        rate => rate,
+    }
+}
+
+pub fn set_sample_rate(rate: usize) {
+    SAMPLE_RATE.store(if rate == 0 { STOPPED } else { rate.min(MOST_RATE) }, Relaxed);
+}
+
+/// Whether the heap profiler has ever run, so that there may be sampled blocks.
+#[inline]
+pub fn has_sampled() -> bool {
+    SAMPLE_RATE.load(Relaxed) != 0 || snapshot().samples()
 }

@@ -1,6 +1,7 @@
 //! `HAKMEM_BACKGROUND`: a thread that does the upkeep of a process that makes no calls.
 
 use crate::cache::BLANK;
+use crate::observe::mailbox;
 use crate::os::{c_library::keeping_errno, clock, clock::ThreadClock, text::say, tls};
 use crate::upkeep::ALLOCATOR;
 use core::ffi::c_void;
@@ -46,6 +47,7 @@ extern "C" fn run(_: *mut c_void) -> *mut c_void {
         libc::pthread_setname_np(libc::pthread_self(), c"hakmem".as_ptr());
     }
     while ALLOCATOR.caches.has_threads() {
+        mailbox::serve();
         clock::nap(ALLOCATOR.work_in_background(&BLANK));
     }
     null_mut()

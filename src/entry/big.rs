@@ -1,8 +1,8 @@
 //! Large and huge blocks, which come straight from the page heap.
 
+use super::{general, tick};
 use crate::cache::Cache;
 use crate::config::bins::{MAX_REQUEST, MID_MAX, UNIT};
-use crate::config::snapshot::snapshot;
 use crate::observe::profile;
 use crate::os::address::{Address, Size};
 use crate::os::memory::page_size;
@@ -24,9 +24,7 @@ pub fn allocate(
 /// The block is live, and the caller gives it up.
 #[inline(never)]
 pub unsafe fn free(block: Big) {
-    if snapshot().samples() {
-        profile::forget(block.address().0);
-    }
+    profile::forget(block.address().0);
     // SAFETY: the caller's promise.
     ALLOCATOR.slowly(Cache::current(), block.len(), || unsafe { HEAP.pages.give_big(block) });
 }
@@ -45,16 +43,13 @@ pub unsafe fn resize(block: Big, size: usize, align: usize) -> Option<Address> {
     }
     // Under the profiler a resize is a free and an allocation. The old address may become another
     // thread's as soon as the page heap has moved the block, so the sample goes first.
-    let (cache, samples) = (thread::cache(), snapshot().samples());
-    let forgotten = samples.then(|| profile::forget(address.0)).flatten();
+    let (cache, forgotten) = (thread::cache(), profile::forget(address.0));
     // SAFETY: the caller's promise. `mremap` keeps no alignment beyond a page.
     let resize = || unsafe { HEAP.pages.resize_big(block, Size(size), align <= page_size()) };
     let Some(resized) = ALLOCATOR.slowly(cache, Size(usable.saturating_sub(size)), resize) else {
         forgotten.inspect(|&sample| profile::restore(address.0, sample));
         return None;
     };
-    if let Some(weight) = samples.then(|| profile::weigh(cache, size)).flatten() {
-        profile::record(cache, resized.address().0, size, weight);
-    }
+    general::note(cache, resized.address(), size, tick::count(cache, None, size));
     Some(resized.address())
 }

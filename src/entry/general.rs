@@ -69,8 +69,7 @@ pub extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) 
     if size | align < MAX_REQUEST {
         let (cache, snapshot) = (thread::cache(), snapshot());
         let bin = Bin::for_request(size, align, overhead(snapshot));
-        tick::count(cache, bin);
-        let weight = if snapshot.samples() { profile::weigh(cache, size) } else { None };
+        let weight = tick::count(cache, bin, size);
         for is_last in [false, true] {
             let block = match bin {
                 Some(bin) => {
@@ -83,7 +82,7 @@ pub extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) 
                     // SAFETY: the block is new, and at least that long.
                     unsafe { perturb(block, size, |byte| !byte) };
                 }
-                weight.inspect(|&weight| profile::record(cache, block.0, size, weight));
+                note(cache, block, size, weight);
                 return block.pointer();
             }
             if is_last || !ALLOCATOR.make_room(cache, Size(size)) {
@@ -93,6 +92,15 @@ pub extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) 
     }
     set_errno(libc::ENOMEM);
     core::ptr::null_mut()
+}
+
+/// Tells the meter and the profiler of a new block, to which `tick::count` gave `weight`.
+#[inline(always)]
+pub fn note(cache: &Cache, block: Address, size: usize, weight: Option<usize>) {
+    if cache.is_attached() {
+        cache.meter.add(size);
+    }
+    weight.inspect(|&weight| profile::record(block.0, size, weight));
 }
 
 /// Fills a block for `M_PERTURB`, if that is set.

@@ -26,7 +26,7 @@ unsafe extern "C" fn start(_: c_int, argv: *const *const c_char) {
     }
     exit_report::prepare();
     if snapshot.samples() {
-        profile::start();
+        profile::prepare();
     }
     start_background();
 }

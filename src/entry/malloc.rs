@@ -3,7 +3,7 @@
 use super::{arms, general::allocate_general};
 use crate::cache::{Arm, Cache, stack::Stack};
 use crate::config::bins::{Bin, MID_MAX, MIN_ALIGN, TINY_MAX};
-use crate::config::header;
+use crate::config::{header, snapshot::HeaderMode};
 use crate::observe::profile;
 use crate::pages::big::Purpose;
 use crate::slabs::live::LiveByte;
@@ -104,7 +104,7 @@ pub fn allocate_diverted(size: usize) -> *mut u8 {
         match cache.arm.get() {
             Arm::General => allocate_cold(size),
             Arm::Unified => arms::allocate_unified(size),
-            Arm::Sampled => allocate_sampled(size, cache),
+            Arm::Metered => allocate_metered(size, cache),
         }
     }
 }
@@ -113,16 +113,24 @@ pub fn allocate_diverted(size: usize) -> *mut u8 {
 // can reach them.
 
 #[inline(never)]
-unsafe extern "C" fn allocate_sampled(size: usize, cache: &Cache) -> *mut u8 {
-    if size <= TINY_MAX
-        && profile::can_skip(&cache.sampler, size)
-        // SAFETY: this is the cache's arm.
-        && let Some(block) = unsafe { pop_with_header(cache, cache.tiny_stack(size)) }
-    {
-        profile::count(&cache.sampler, size);
-        return block;
-    }
-    allocate_cold(size)
+unsafe extern "C" fn allocate_metered(size: usize, cache: &Cache) -> *mut u8 {
+    // SAFETY: this is the cache's arm, and its mode.
+    let block = unsafe {
+        match size {
+            _ if !profile::can_skip(&cache.sampler, size) => None,
+            ..=TINY_MAX => match cache.metered_mode.get() {
+                Some(HeaderMode::Full) => pop_with_header(cache, cache.tiny_stack(size)),
+                Some(HeaderMode::Off) => pop_bare(cache, Bin::bare(size)),
+                _ => None,
+            },
+            _ if size <= MID_MAX => pop_mid(cache, Bin::mid(size)),
+            _ => None,
+        }
+    };
+    let Some(block) = block else { return allocate_cold(size) };
+    profile::count(&cache.sampler, size);
+    cache.meter.add(size);
+    block
 }
 
 #[cold]
@@ -162,7 +170,7 @@ pub fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
         match bin.is_tiny() {
             true if hot => pop_with_header(cache, cache.stack(bin)),
             true if bare => pop_bare(cache, bin),
-            false if hot || bare => pop_mid(cache, bin),
+            false if (hot || bare) && cache.mid_span.get() != 0 => pop_mid(cache, bin),
             _ => None,
         }
     });

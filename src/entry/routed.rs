@@ -6,6 +6,7 @@ use crate::cache::{Cache, stack::Lane};
 use crate::config::bins::Bin;
 use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::{Route, Snapshot, snapshot};
+use crate::config::tuning;
 use crate::observe::counters::{FreePath, count_free};
 use crate::observe::{guard, profile};
 use crate::os::address::{Address, Size};
@@ -61,13 +62,13 @@ unsafe fn free_in_slab(
         }
         perturb(address, usable, |byte| byte);
         block::retire(address, Lane::direct(bin, snapshot));
-        if snapshot.samples() && Slab::containing(address).shard() == Some(SAMPLED) {
+        if tuning::has_sampled() && Slab::containing(address).shard() == Some(SAMPLED) {
             profile::forget(address.0);
         }
         if snapshot.guard && bin.is_tiny() {
             quarantine(address, bin, route)
         } else {
-            release(FreeBlock::new(bin, address), route, snapshot)
+            release(FreeBlock::new(bin, address), route)
         }
     }
 }
@@ -83,20 +84,20 @@ unsafe fn quarantine(address: Address, bin: Bin, route: Route) {
             return;
         };
         guard::Slot::of(address, bin).verify_poison();
-        release(FreeBlock::new(bin, address), route, snapshot());
+        release(FreeBlock::new(bin, address), route);
     }
 }
 
 /// Puts a freed block in this thread's cache, or back in its slab if it may not be cached here.
 #[inline(always)]
-fn release(block: FreeBlock, route: Route, snapshot: &Snapshot) {
+fn release(block: FreeBlock, route: Route) {
     // A new thread's first block is another's, and the cache that it takes over would keep it.
     let (first_call, cache) = (!Cache::current().is_attached(), thread::cache());
     // SAFETY: a free block lies in a slab.
     let shard = || unsafe { Slab::containing(block.address()) }.shard();
     if first_call
         || route == Route::Validated && shard() != Some(ALLOCATOR.shard(cache))
-        || snapshot.samples() && shard() == Some(SAMPLED)
+        || tuning::has_sampled() && shard() == Some(SAMPLED)
     {
         send_to_slab(cache, block);
     } else {

@@ -2,21 +2,55 @@
 
 use crate::cache::Cache;
 use crate::config::{bins::Bin, snapshot::snapshot, tuning};
+use crate::observe::{mailbox, profile};
 use crate::upkeep::{ALLOCATOR, thread};
 
-/// Counts an allocation from `bin` on the general path, and ticks if it is time.
+/// Counts an allocation of `size` bytes from `bin` on the general path, and ticks if it is time or
+/// something waits. If the profiler is to record the block, returns the bytes that it stands for.
 #[inline]
-pub(super) fn count(cache: &'static Cache, bin: Option<Bin>) {
+pub(super) fn count(cache: &'static Cache, bin: Option<Bin>, size: usize) -> Option<usize> {
+    cache.is_attached().then_some(())?;
     // SAFETY: the cache is this thread's, and not the blank one.
-    if cache.is_attached() && (cache.countdown.get() < 0 || !unsafe { cache.count_down() }) {
-        tick(cache, bin);
-    }
+    let is_due = !unsafe { cache.count_down() };
+    let is_due = is_due || mailbox::is_rung() || profile::has_news(&cache.sampler);
+    profile::weigh(&cache.sampler, size, is_due && tick(cache, bin))
 }
 
+/// Returns whether it is this allocation's turn with the profiler.
 #[inline(never)]
-fn tick(cache: &'static Cache, bin: Option<Bin>) {
+fn tick(cache: &'static Cache, bin: Option<Bin>) -> bool {
+    let made = cache.close_count();
+    mailbox::serve();
+    profile::dump_if_signalled();
     cache.follow(snapshot(), thread::modes());
     ALLOCATOR.tick(cache, bin);
+    let (is_its_turn, latest) = profile::advance(&cache.sampler, made);
+    cache.open_count(latest);
+    is_its_turn
+}
+
+/// Starts the heap profiler. This thread follows at its next allocation.
+pub fn start_profile(rate: usize) {
+    profile::start(rate);
+    Some(thread::own_cache()).filter(|cache| cache.is_attached()).inspect(|it| it.hasten_tick());
+}
+
+/// The bytes that this thread has asked for since its first call of this.
+#[inline]
+pub fn thread_allocated() -> u64 {
+    #[cold]
+    fn begin() {
+        let cache = thread::own_cache();
+        if cache.is_attached() {
+            cache.meter.bytes.set(0);
+            cache.meter.is_read.set(true);
+            cache.follow(snapshot(), thread::modes());
+        }
+    }
+    if !Cache::current().meter.is_read.get() {
+        begin();
+    }
+    Cache::current().meter.bytes.get()
 }
 
 /// `M_PERTURB`. Other threads follow at their next tick.

@@ -3,6 +3,7 @@
 pub mod counters;
 pub mod exit_report;
 pub mod guard;
+pub mod mailbox;
 mod path;
 pub mod profile;
 pub mod report;

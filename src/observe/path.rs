@@ -11,7 +11,7 @@ impl Path {
     pub fn of(start: &[u8], end: impl fmt::Display) -> Option<Self> {
         let mut path = Self(Array::new());
         path.0.extend(start)?;
-        write!(path, "{end}\0").ok().map(|()| path)
+        write!(path.0, "{end}\0").ok().map(|()| path)
     }
 
     pub fn as_c_str(&self) -> &CStr {
@@ -19,8 +19,8 @@ impl Path {
     }
 }
 
-impl Write for Path {
+impl Write for Array<u8> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.extend(text.as_bytes()).ok_or(fmt::Error)
+        self.extend(text.as_bytes()).ok_or(fmt::Error)
     }
 }

@@ -1,26 +1,26 @@
-//! The heap profiler's sampling, and its table of call stacks.
-//!
-//! Sample points fall on a thread's stream of allocated bytes at random intervals whose mean is
-//! the rate. A block stands for one rate's worth of bytes for each point in it, which makes the
-//! sums unbiased. A block bigger than the rate is always recorded, and stands for itself.
+//! The heap profiler's table of call stacks and of the live blocks that it has sampled.
 
 mod export;
 mod file;
 mod pprof;
 mod protobuf;
+mod sampling;
+mod session;
 mod signal;
 mod table;
 
 use super::stack::{self, Mapping};
-use crate::cache::{Cache, Sampler};
-use crate::config::{bins::TINY_MAX, snapshot::snapshot};
+use crate::config::{snapshot::snapshot, tuning};
 use crate::meta::{array::Array, map::Map};
-use crate::os::{
-    lock::Lock, lock::Recover, lock::start_afresh, process::layout_entropy, process::scramble, tls,
-};
+use crate::os::lock::{Lock, Recover, start_afresh};
+use crate::os::process::scramble;
 use core::ffi::c_int;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub use file::{dump, dump_or_complain};
+pub use export::export;
+pub use file::{dump, dump_if_signalled, dump_or_complain, prepare};
+pub use sampling::{advance, can_skip, count, has_news, weigh};
+pub use session::{end_loan_if_due, hand_over, lend, start, stop};
 
 pub type Bytes = Array<u8>;
 
@@ -59,7 +59,11 @@ struct Site {
     total: Amount,
 }
 
-pub struct Profile {
+struct Profile {
+    /// The latest rate, or 0 for that of the variable.
+    rate: usize,
+    /// A command started it.
+    is_lent: bool,
     frames: Array<usize>,
     sites: Array<Site>,
     /// Index into `sites`, by a hash of the frames.
@@ -68,88 +72,20 @@ pub struct Profile {
     samples: Map<Sample>,
 }
 
-pub static PROFILE: Lock<Profile> = Lock::new(Profile::EMPTY);
+static PROFILE: Lock<Profile> = Lock::new(Profile::EMPTY);
+/// Whether `PROFILE` may hold a block. While it holds none, no free takes its lock.
+static HAS_BLOCKS: AtomicBool = AtomicBool::new(false);
 
 impl Recover for Profile {
     fn recover(&mut self) {
-        start_afresh(self, Self::EMPTY);
+        start_afresh(self, Self { rate: self.rate, is_lent: self.is_lent, ..Self::EMPTY });
     }
-}
-
-/// Prepares the file and the signal that the variables ask for.
-pub fn start() {
-    file::claim_name();
-    if snapshot().dump_signal != 0 {
-        signal::install(snapshot().dump_signal);
-    }
-}
-
-/// Whether an allocation of `size` bytes needs nothing from the profiler but `count`.
-#[inline(always)]
-pub fn can_skip(sampler: &Sampler, size: usize) -> bool {
-    size < sampler.countdown.get() && !signal::is_pending()
-}
-
-#[inline(always)]
-pub fn count(sampler: &Sampler, size: usize) {
-    sampler.countdown.update(|bytes| bytes - size);
-}
-
-/// A uniform draw from `0..bound`.
-fn draw(sampler: &Sampler, bound: usize) -> usize {
-    sampler.random.update(|state| state.wrapping_add(2));
-    let bits = scramble(scramble(sampler.random.get() as usize));
-    ((bits as u128 * bound as u128) >> 64) as usize
-}
-
-/// The bytes between two sample points: from half the rate to one and a half times it.
-fn interval(sampler: &Sampler, rate: usize) -> usize {
-    rate.div_ceil(2) + draw(sampler, rate)
-}
-
-/// The bytes to the first point, as if the thread began at a random place in an endless stream.
-/// Any other start would bias the figures of short-lived threads.
-fn first_interval(sampler: &Sampler, rate: usize) -> usize {
-    loop {
-        let bytes = 1 + draw(sampler, 2 * rate);
-        if bytes <= interval(sampler, rate) {
-            return bytes;
-        }
-    }
-}
-
-/// Counts an allocation. If it is to be sampled, returns the bytes that it stands for.
-#[cold]
-pub fn weigh(cache: &Cache, size: usize) -> Option<usize> {
-    let (sampler, rate) = (&cache.sampler, snapshot().sample_bytes);
-    if !cache.is_attached() || sampler.busy.get() {
-        return None;
-    }
-    if sampler.random.get() == 0 {
-        sampler.random.set(scramble(layout_entropy() ^ tls::address()) as u32 | 1);
-        sampler.countdown.set(first_interval(sampler, rate));
-    }
-    if signal::take() {
-        dump_or_complain();
-    }
-    // A tiny block that is smaller than the longest interval may be skipped without coming here,
-    // so it cannot be one of those that are always recorded.
-    if size >= if size > TINY_MAX { rate } else { 2 * rate } {
-        return Some(size);
-    }
-    let mut weight = 0;
-    while size >= sampler.countdown.get() {
-        sampler.countdown.update(|bytes| bytes + interval(sampler, rate));
-        weight += rate;
-    }
-    count(sampler, size);
-    (weight > 0).then_some(weight)
 }
 
 /// Records the new `block` under the present call stack. Without memory, the sample is lost.
 #[cold]
 #[inline(never)]
-pub fn record(_: &Cache, block: usize, size: usize, weight: usize) {
+pub fn record(block: usize, size: usize, weight: usize) {
     let mut frames = [0; MAX_FRAMES];
     // The first frame is this function.
     let frames = &stack::capture(&mut frames)[1..];
@@ -158,14 +94,9 @@ pub fn record(_: &Cache, block: usize, size: usize, weight: usize) {
 }
 
 /// Called before `block` is freed, if it may have been sampled.
-#[cold]
+#[inline]
 pub fn forget(block: usize) -> Option<Sample> {
-    let mut profile = PROFILE.lock();
-    let sample = profile.samples.remove(block)?;
-    let live = &mut profile.sites[sample.site].live;
-    live.milliblocks -= sample.amount.milliblocks;
-    live.bytes -= sample.amount.bytes;
-    Some(sample)
+    HAS_BLOCKS.load(Relaxed).then(|| PROFILE.lock().remove(block))?
 }
 
 /// Undoes `forget`.
@@ -174,24 +105,34 @@ pub fn restore(block: usize, sample: Sample) {
     PROFILE.lock().add_live(block, sample);
 }
 
-/// The profile as the words of a `Table`. The error is an errno value.
-fn words() -> Result<Array<usize>, c_int> {
-    PROFILE.lock().words().ok_or(libc::ENOMEM)
-}
-
 impl Profile {
     const EMPTY: Self = Self {
+        rate: 0,
+        is_lent: false,
         frames: Array::new(),
         sites: Array::new(),
         by_stack: Map::new(),
         samples: Map::new(),
     };
 
-    fn words(&self) -> Option<Array<usize>> {
+    /// Leaves an empty profile. Drop the result after the lock, since that may call the kernel.
+    fn take(&mut self) -> Self {
+        HAS_BLOCKS.store(false, Relaxed);
+        core::mem::replace(self, Self { rate: self.rate, ..Self::EMPTY })
+    }
+
+    /// The words of a `Table`. The error is an errno value.
+    fn words(&self) -> Result<Array<usize>, c_int> {
+        tuning::has_sampled().then_some(()).ok_or(libc::ENOTSUP)?;
+        self.copy_out().ok_or(libc::ENOMEM)
+    }
+
+    fn copy_out(&self) -> Option<Array<usize>> {
         let mut words = Array::new();
         // SAFETY: reads the auxiliary vector.
         let program = unsafe { libc::getauxval(libc::AT_ENTRY) } as usize;
-        words.extend(&[snapshot().sample_bytes, program])?;
+        words
+            .extend(&[if self.rate == 0 { snapshot().sample_bytes } else { self.rate }, program])?;
         for site @ Site { live, total, .. } in self.sites.iter() {
             let frames = self.frames_of(site);
             words.extend(&[
@@ -213,9 +154,23 @@ impl Profile {
     }
 
     fn add_live(&mut self, block: usize, sample: Sample) -> Option<()> {
+        // A new profile may have begun since `forget`.
+        self.sites.get(sample.site)?;
         self.samples.insert(block, sample)?;
+        if !HAS_BLOCKS.load(Relaxed) {
+            HAS_BLOCKS.store(true, Relaxed);
+        }
         self.sites[sample.site].live = self.sites[sample.site].live.plus(sample.amount);
         Some(())
+    }
+
+    #[cold]
+    fn remove(&mut self, block: usize) -> Option<Sample> {
+        let sample = self.samples.remove(block)?;
+        let live = &mut self.sites[sample.site].live;
+        live.milliblocks -= sample.amount.milliblocks;
+        live.bytes -= sample.amount.bytes;
+        Some(sample)
     }
 
     fn frames_of(&self, site: &Site) -> &[usize] {

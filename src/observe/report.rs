@@ -1,7 +1,7 @@
 //! A reading of the heap as text, JSON or `malloc_info`'s XML.
 
 use super::counters::{FREES, HEADERS};
-use super::stats::{BinStats, Reading, Stats};
+use super::stats::{BinStats, Reading, Stats, ThreadStats, threads};
 use crate::config::header::CLASSES;
 use crate::config::snapshot::snapshot;
 use core::fmt::{self, Display, Formatter, from_fn};
@@ -31,6 +31,10 @@ fn bin_fields(stats: &BinStats) -> [(&'static str, u64); 5] {
         ("unused", unused),
     ]
     .map(|(name, count)| (name, count as u64))
+}
+
+fn thread_fields(stats: &ThreadStats) -> [(&'static str, u64); 3] {
+    [("id", stats.id.into()), ("allocations", stats.allocations), ("cached", stats.cached as u64)]
 }
 
 fn class_fields(class: usize) -> [(&'static str, u64); 3] {
@@ -115,6 +119,9 @@ impl Reading {
             let (bytes, bins) =
                 (JSON.fields(total_fields(&self.totals)), joined(",", self.bins_in_use().map(bin)));
             write!(out, r#"{{"version":"{VERSION}","bytes":{{{bytes}}},"bins":[{bins}]"#)?;
+            let thread =
+                |it| from_fn(move |out| write!(out, "{{{}}}", JSON.fields(thread_fields(it))));
+            write!(out, r#","threads":[{}]"#, joined(",", threads().iter().map(thread)))?;
             if snapshot().counts() {
                 paths(out, None)?;
                 write!(out, r#","classes":[{}]"#, joined(",", (0..CLASSES).map(class)))?;

@@ -3,7 +3,7 @@
 use super::guard::QUARANTINE;
 use crate::cache::Cache;
 use crate::config::bins::{BINS, Bin};
-use crate::meta::pool;
+use crate::meta::{array::Array, pool};
 use crate::upkeep::{ALLOCATOR, HEAP};
 
 /// The heap in bytes. A block counts with its whole slot, not the size asked for.
@@ -40,6 +40,34 @@ pub struct BinStats {
     pub cached: usize,
     /// The other slots of the bin's slabs.
     pub unused: usize,
+}
+
+/// A thread that has a cache.
+#[derive(Clone, Copy)]
+pub struct ThreadStats {
+    pub id: u32,
+    /// Up to its last tick.
+    pub allocations: u64,
+    pub cached: usize,
+}
+
+/// As many of them as there is memory for.
+pub fn threads() -> Array<ThreadStats> {
+    let mut threads = Array::new();
+    loop {
+        let mut count = 0;
+        ALLOCATOR.caches.for_each_thread(|clock, allocations, cached| {
+            count += 1;
+            // Growing may call the kernel, which is not for under the registry's locks.
+            if threads.has_room(1) {
+                threads.extend(&[ThreadStats { id: clock.thread_id(), allocations, cached }]);
+            }
+        });
+        if count == threads.len() || threads.reserve(count).is_none() {
+            return threads;
+        }
+        threads.truncate(0);
+    }
 }
 
 /// One reading of the whole heap.

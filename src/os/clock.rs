@@ -58,7 +58,6 @@ impl ThreadClock {
     }
 
     /// The kernel's id of the thread, which it keeps inverted above three bits of flags.
-    #[cfg(test)]
     pub fn thread_id(self) -> u32 {
         !(self.0 >> 3) as u32
     }

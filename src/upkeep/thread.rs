@@ -16,7 +16,11 @@ const CALLS_WITHOUT_CACHE: usize = 128;
 /// What is switched on at present.
 #[inline]
 pub fn modes() -> Modes {
-    Modes { samples: snapshot().samples(), perturbs: tuning::perturb() != 0 }
+    Modes {
+        samples: tuning::sample_rate() != 0,
+        meters: snapshot().dump_signal != 0 || Cache::current().meter.is_read.get(),
+        perturbs: tuning::perturb() != 0,
+    }
 }
 
 /// This thread's cache, after giving it one of its own if it should have one.

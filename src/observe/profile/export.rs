@@ -18,7 +18,8 @@ impl Buffer for Bytes {
 /// The error is an errno value.
 #[cold]
 pub fn export() -> Result<Bytes, c_int> {
-    encode(&mut super::words()?).and_then(|message| gzip(&message)).ok_or(libc::ENOMEM)
+    let mut words = super::PROFILE.lock().words()?;
+    encode(&mut words).and_then(|message| gzip(&message)).ok_or(libc::ENOMEM)
 }
 
 fn encode(words: &mut [usize]) -> Option<Bytes> {

@@ -1,11 +1,11 @@
 //! The profile's file: its name, and writing it.
 
-use super::{PROFILE, export::export};
+use super::{export::export, signal};
 use crate::config::snapshot::snapshot;
 use crate::observe::{path::Path, stack::Maps};
 use crate::os::mapped::leave_mark;
-use crate::os::process;
 use crate::os::text::{File, say};
+use crate::os::{lock::Lock, process};
 use core::ffi::{CStr, c_int};
 use core::fmt::{Display, from_fn};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -14,9 +14,17 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// binary or library that holds the crate have heaps, and so profiles, of their own.
 static COPY: AtomicUsize = AtomicUsize::new(1);
 
+/// For the constructor: prepares the file and the signal that the variables ask for.
+pub fn prepare() {
+    claim_name();
+    if snapshot().dump_signal != 0 {
+        signal::install(snapshot().dump_signal);
+    }
+}
+
 /// Copies share no symbol, so each leaves a mark in the mappings and counts those that are there.
 /// Constructors run one at a time.
-pub fn claim_name() {
+fn claim_name() {
     const MARK: &CStr = c"hakmem-heap-profile";
     let is_mark = |path: &[u8]| {
         path.strip_prefix(b"/memfd:").is_some_and(|name| name.starts_with(MARK.to_bytes()))
@@ -48,12 +56,20 @@ pub fn dump() -> Result<(), c_int> {
     if !snapshot().samples() {
         return Err(libc::ENOTSUP);
     }
-    let contents = export()?;
     // So that two dumps do not mix.
-    let _profile = PROFILE.lock();
-    save(&contents)
+    static DUMPING: Lock<()> = Lock::new(());
+    let _dumping = DUMPING.lock();
+    save(&export()?)
 }
 
+#[inline]
+pub fn dump_if_signalled() {
+    if signal::take() {
+        dump_or_complain();
+    }
+}
+
+#[cold]
 pub fn dump_or_complain() {
     if let Err(errno) = dump() {
         let (path, suffix) = (snapshot().heap_profile.escape_ascii(), suffix());

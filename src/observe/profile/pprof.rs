@@ -54,7 +54,7 @@ pub fn encode<'a, B: Buffer>(
     encoder.header(table.rate)?;
     table.sites().try_for_each(|(values, frames)| encoder.sample(values, frames))?;
     let (program, addresses) = (table.program, table.into_addresses());
-    let code = mappings.filter(|mapping| mapping.is_code);
+    let code = mappings.filter(|mapping| mapping.is_code());
     let is_program = |mapping: &Mapping| mapping.addresses.contains(&program);
     // pprof takes the first mapping for the program.
     for mapping in code.clone().filter(is_program).chain(code.clone().filter(|it| !is_program(it)))

@@ -5,7 +5,8 @@ use core::ops::Range;
 pub struct Mapping<'a> {
     pub addresses: Range<usize>,
     pub file_offset: usize,
-    pub is_code: bool,
+    /// Such as `r-xp`.
+    pub permissions: &'a [u8],
     /// Empty for anonymous memory.
     pub path: &'a [u8],
 }
@@ -22,10 +23,14 @@ impl<'a> Mapping<'a> {
         let mut ends = fields.next()?.split(|&byte| byte == b'-');
         Some(Self {
             addresses: hex(ends.next()?)?..hex(ends.next()?)?,
-            is_code: fields.next()?.contains(&b'x'),
+            permissions: fields.next()?,
             file_offset: hex(fields.next()?)?,
             path: fields.nth(2).unwrap_or_default().trim_ascii_start(),
         })
+    }
+
+    pub fn is_code(&self) -> bool {
+        self.permissions.contains(&b'x')
     }
 
     pub fn is_file(&self) -> bool {
@@ -44,7 +49,8 @@ impl<'a> Mapping<'a> {
     }
 
     pub fn file_name(&self) -> &'a [u8] {
-        self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+        let name = self.path.rsplit(|&byte| byte == b'/').next();
+        name.filter(|name| !name.is_empty()).unwrap_or(b"anonymous")
     }
 }
 
@@ -56,9 +62,9 @@ mod tests {
     fn a_path_may_hold_spaces_or_be_absent() {
         let named = Mapping::parse(b"1000-a000 r-xp 00002000 fe:01 77      /my dir/a b").unwrap();
         assert_eq!((named.path, named.file_name()), (&b"/my dir/a b"[..], &b"a b"[..]));
-        assert!(named.is_code && named.addresses == (0x1000..0xa000));
+        assert!(named.is_code() && named.addresses == (0x1000..0xa000));
         assert_eq!(named.file_offset, 0x2000);
         let anonymous = Mapping::parse(b"1000-2000 rw-p 00000000 00:00 0 ").unwrap();
-        assert!(!anonymous.is_code && anonymous.path.is_empty());
+        assert!(!anonymous.is_code() && anonymous.path.is_empty());
     }
 }

@@ -4,6 +4,7 @@
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 
 mod compare;
+mod inspect;
 mod layout;
 mod library;
 mod program;
@@ -23,6 +24,9 @@ const CANNOT_START: u8 = 2;
 enum Subcommand {
     Run(run::Options),
     Compare(compare::Options),
+    Stats(inspect::stats::Options),
+    Trim(inspect::trim::Options),
+    Profile(inspect::profile::Options),
     Layout(layout::Options),
 }
 
@@ -36,6 +40,9 @@ fn main() -> ExitCode {
     let result = match Subcommand::parse() {
         Subcommand::Run(options) => run::main(&options),
         Subcommand::Compare(options) => compare::main(&options),
+        Subcommand::Stats(options) => inspect::stats::main(&options),
+        Subcommand::Trim(options) => inspect::trim::main(&options),
+        Subcommand::Profile(options) => inspect::profile::main(&options),
         Subcommand::Layout(options) => layout::main(&options),
     };
     result.unwrap_or_else(|error| {
