@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the shadow-model test with one new seed after another, and prints each so that a failure
-# can be repeated. It starts no new seed after SECONDS.
+# Runs the shadow model, and reclaiming against allocation, fork and thread exit, with one new seed
+# after another. It prints each so that a failure can be repeated, and starts none after SECONDS.
 # Usage: ci/soak.sh [SECONDS [FIRST_SEED]]
 set -euo pipefail
 cd "$(dirname "$0")/.."

@@ -55,6 +55,8 @@ pub struct Taken {
     pub written: Range<Address>,
     /// The first unit has what is left of a block that was not tiny.
     pub held_bigger_blocks: bool,
+    /// The pages that were chosen for it, unless it was all recycled.
+    pub backing: Option<Backing>,
 }
 
 /// Units that are out of their arena for a system call. They come back through `put_back`.
@@ -182,6 +184,7 @@ impl<'a> Arena<'a> {
             ordinal: self.account.takes.get(),
             written: segment.addresses(&claim.written),
             held_bigger_blocks: claim.held_bigger_blocks,
+            backing: None,
         }
     }
 

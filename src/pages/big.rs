@@ -144,11 +144,11 @@ impl<H: Host> Pages<H> {
             Purpose::Growing => Usage::Dense,
             _ => Usage::Doubtful(Doubtful { size, zeroed: purpose == Purpose::Zeroed }),
         };
-        let needed = size.max(Size(1)) + margin(staggered);
         let (block, written) = if is_huge(size, align, purpose) {
-            let (entry, written) = self.take_huge(home, needed, align, usage)?;
+            let (entry, written) = self.take_huge(home, size, align, usage)?;
             (Big::Huge(entry), written)
         } else {
+            let needed = size.max(Size(1)) + margin(staggered);
             let request =
                 Request { units: Units::covering(needed), align: Units::covering(align), usage };
             let usable = request.units.size() - margin(staggered);
@@ -158,6 +158,8 @@ impl<H: Host> Pages<H> {
             descriptor.units.store(request.units.0 as u16, Relaxed);
             descriptor.first.store(stagger(taken.ordinal, staggered).0 as u16, Relaxed);
             self.mark(unit, Bin::LARGE, true);
+            let used = unit.first_block()..unit.first_block() + size;
+            self.nominate(home, usage, used, &taken.written, taken.backing);
             (Big::Large(unit), taken.written)
         };
         if purpose == Purpose::Zeroed {

@@ -1,7 +1,7 @@
 //! Huge blocks: a mapping each, resized by `mremap`. Freed ones become spares.
 
 use super::arena::Arena;
-use super::big::{Big, Place, stagger};
+use super::big::{Big, Place, margin, stagger};
 use super::directory::Entry;
 use super::ledger::Kind;
 use super::occupancy::EXTENT_UNITS;
@@ -28,26 +28,30 @@ impl Entry {
 }
 
 impl<H: Host> Pages<H> {
-    /// A block of `needed` bytes, margin included, and the part of its mapping that may not be zero.
+    /// A block, and the part of its mapping that may not be zero.
     #[inline(never)]
     pub(super) fn take_huge(
         &self,
         home: usize,
-        needed: Size,
+        size: Size,
         align: Size,
         usage: Usage,
     ) -> Option<(Entry, Range<Address>)> {
+        let needed = size.max(Size(1)) + margin(align.0 <= LINE);
         let len = needed.round_up(EXTENT);
-        let (span, arena, written) =
+        let (span, arena, backing) =
             self.charge(len, || match self.take_spare(home, len, align) {
-                Some((span, arena)) => Some((span, arena, len)),
-                None => Some((self.map_huge(home, needed, align, usage)?, home, Size::ZERO)),
+                Some((span, arena)) => Some((span, arena, None)),
+                None => self
+                    .map_huge(home, needed, align, usage)
+                    .map(|(span, it)| (span, home, Some(it))),
             })?;
-        let start = span.start();
+        let (start, faulted) = (span.start(), if backing.is_some() { len } else { Size::ZERO });
         let block = start + stagger(self.ledger.arenas[arena].takes.get(), align.0 <= LINE);
-        let entry = Entry { block, len, arena };
-        self.rebook(entry.freed(), entry, len - written);
-        Some((entry, start..start + written))
+        let (entry, written) = (Entry { block, len, arena }, start..start + (len - faulted));
+        self.rebook(entry.freed(), entry, faulted);
+        self.nominate(home, usage, block..block + size, &written, backing);
+        Some((entry, written))
     }
 
     fn take_spare(&self, home: usize, len: Size, align: Size) -> Option<(Span, usize)> {
@@ -61,7 +65,13 @@ impl<H: Host> Pages<H> {
         Some((self.directory.cover(&self.host, span)?, id))
     }
 
-    fn map_huge(&self, home: usize, needed: Size, align: Size, usage: Usage) -> Option<Span> {
+    fn map_huge(
+        &self,
+        home: usize,
+        needed: Size,
+        align: Size,
+        usage: Usage,
+    ) -> Option<(Span, Backing)> {
         let span = self.host.map_aligned(needed.round_up(EXTENT), align)?;
         let span = self.directory.cover(&self.host, span)?;
         let (start, backing) = (span.start(), self.choose_backing(home, usage, needed));
@@ -78,8 +88,7 @@ impl<H: Host> Pages<H> {
         if !huge.is_empty() {
             self.host.advise(huge, Advice::Huge);
         }
-        self.nominate(home, usage, &(start..start), used, backing);
-        Some(span)
+        Some((span, backing))
     }
 
     /// Records that a block has come, gone or changed, and that `faulted` bytes of it are fresh.

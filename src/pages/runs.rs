@@ -7,7 +7,7 @@ use super::occupancy::{Among, EXTENT_UNITS, Outcome, WHOLE};
 use super::segment::{EXTENT, Run, SEGMENT, Segment, Unit, Units};
 use super::trust::{self, Backing, Doubtful};
 use super::{Host, Pages};
-use crate::config::bins::Bin;
+use crate::config::bins::{Bin, UNIT};
 use crate::os::address::{Address, Size};
 use crate::os::memory::{Advice, Refusal};
 use core::ops::Range;
@@ -45,7 +45,9 @@ impl<H: Host> Pages<H> {
         published: bool,
     ) -> Option<Taken> {
         let request = Request { units: Units(bin.shape().units.into()), align: Units(1), usage };
-        let taken = self.take_run(self.arena_of(shard), request, |_| {})?;
+        let home = self.arena_of(shard);
+        let taken = self.take_run(home, request, |_| {})?;
+        self.nominate(home, usage, taken.run.range(), &taken.written, taken.backing);
         for depth in 0..request.units.0 {
             let unit = taken.run.first().offset(depth as isize);
             unit.descriptor().depth.store(depth as u8, Relaxed);
@@ -146,10 +148,7 @@ impl<H: Host> Pages<H> {
                 continue;
             };
             match self.claim_or_map(arena, stretch, backing, book) {
-                Ok(Some(taken)) => {
-                    self.nominate(home, request.usage, &taken.written, taken.run.range(), backing);
-                    return Some(taken);
-                }
+                Ok(Some(taken)) => return Some(Taken { backing: Some(backing), ..taken }),
                 Ok(None) | Err(Refusal::Taken) => {}
                 Err(Refusal::NoMemory) => among = Among::Mapped,
             }
@@ -290,19 +289,25 @@ impl<H: Host> Pages<H> {
         }
     }
 
-    /// Memory is a witness only if all of it is fresh.
+    /// Offers the fresh part of `used` as a witness: what lies after or before `written`.
+    #[inline]
     pub(super) fn nominate(
         &self,
         id: usize,
         usage: Usage,
+        used: Range<Address>,
         written: &Range<Address>,
-        range: Range<Address>,
-        backing: Backing,
+        backing: Option<Backing>,
     ) {
-        if let Usage::Doubtful(blocks) = usage
-            && written.is_empty()
-        {
-            self.arena(id).holdings.trust.nominate(blocks, range, backing);
+        if let (Usage::Doubtful(blocks), Some(backing)) = (usage, backing) {
+            // Whole units further on, so that the witness's pages start where the block's do.
+            let after = written.end + Size(used.start.0 % UNIT);
+            let fresh = match written.start {
+                _ if written.is_empty() => used,
+                start if start > used.start => used.start..start,
+                _ => after.min(used.end)..used.end,
+            };
+            self.arena(id).holdings.trust.nominate(blocks, fresh, backing);
         }
     }
 }

@@ -13,8 +13,8 @@ use core::ops::Range;
 /// Stacks and reserved vectors are used from one end. With small pages for this much of either
 /// end, huge ones between them at most double what such a block takes.
 pub const EDGE: Size = Size::mib(2);
-/// Smaller slots are dense enough if a byte of each is touched.
-pub const DOUBTFUL_FROM: Size = Size::kib(8);
+/// A byte of each smaller slot brings in a quarter of its pages anyway.
+pub const DOUBTFUL_FROM: Size = Size::kib(16);
 /// What a process gets with no evidence. Most that fill their blocks never see a small page.
 pub const BENEFIT: Size = Size::mib(16);
 /// The most that one witness vouches for.
@@ -126,7 +126,7 @@ impl Trust {
     pub fn nominate(&mut self, blocks: Doubtful, range: Range<Address>, backing: Backing) {
         let (len, on_small_pages) = (range.end - range.start, backing != Backing::Huge);
         let witness = &mut self.class(blocks).witness;
-        if witness.len == Size::ZERO {
+        if witness.len == Size::ZERO && len.0 >= UNIT {
             *witness = Witness { start: range.start, len, on_small_pages };
         }
     }

@@ -44,7 +44,7 @@ fn scrub(run: &mut Run) {
 impl NewSlab {
     /// Sets up a run that the page heap has marked with its bin.
     pub fn new(
-        Taken { mut run, ordinal, written, held_bigger_blocks }: Taken,
+        Taken { mut run, ordinal, written, held_bigger_blocks, .. }: Taken,
         snapshot: &Snapshot,
     ) -> Self {
         let first = run.first();

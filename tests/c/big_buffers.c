@@ -74,3 +74,29 @@ CASE(calloc_hands_back_sparse_blocks_and_keeps_dense_ones) {
     COMPARE(use_zeroed_blocks(size, 4 * KIB), <=, 50);
   }
 }
+
+static long add_stacks(size_t size) {
+  long before = resident();
+  for (int i = 0; i < 1000; i++) memset((char *)must(malloc(size)) + size - 8 * KIB, 1, 8 * KIB);
+  return resident() - before;
+}
+
+/* Argument: the block size. Reports the huge pages of blocks that are filled, between two sets of
+ * which only the top is used. */
+CASE(stacks_and_buffers) {
+  const size_t size = argument(0);
+  COMPARE(add_stacks(size), <=, 40 * MIB);
+  long huge = resident_in_huge_pages();
+  for (size_t i = 0; i < 256 * MIB / size; i++) memset(must(malloc(size)), (int)argument(1), size);
+  report("huge", (size_t)(resident_in_huge_pages() - huge));
+  COMPARE(add_stacks(size), <=, 40 * MIB);
+}
+
+CASE(strings_that_are_lengthened_once_get_no_headroom) {
+  for (size_t size = 130; size < 100 * KIB; size *= 3) {
+    const size_t count = 8 * MIB / size, longer = size + size / 4;
+    size_t usable = 0;
+    for (size_t i = 0; i < count; i++) usable += malloc_usable_size(must(realloc(must(malloc(size)), longer)));
+    COMPARE(usable, <=, count * longer * 5 / 4);
+  }
+}

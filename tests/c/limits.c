@@ -1,4 +1,5 @@
 /* Resource limits, locked memory, core dumps and the number of mappings. */
+#include "support/api.h"
 #include "support/mappings.h"
 
 #include <linux/capability.h>
@@ -110,4 +111,49 @@ CASE(a_core_dump_shrinks_with_the_heap) {
   malloc_trim(0);
   COMPARE(bytes_in_a_core_dump(), <=, 128 * MIB);
   for (size_t i = 0; i < 8; i++) CHECK(mapping_of(must(malloc(30 * MIB))).is_dumped);
+}
+
+CASE(a_shrinking_realloc_needs_no_memory) {
+  void *blocks[LENGTH(tier_sizes)];
+  for (size_t i = 0; i < LENGTH(blocks); i++) fill(blocks[i] = must(malloc(tier_sizes[i])), tier_sizes[i], 1);
+  set_limit(RLIMIT_AS, status_field("VmSize:") * KIB + 16 * MIB);
+  for (size_t size = MIB; size >= 8; size /= 2)
+    while (malloc(size)) {}
+  for (size_t i = 0; i < LENGTH(blocks); i++) {
+    for (size_t size = tier_sizes[i]; (size /= 3);) {
+      errno = EDOM;
+      CHECK(keeps(blocks[i] = must(realloc(blocks[i], size)), tier_sizes[i], size, 1) && errno == EDOM);
+    }
+  }
+}
+
+CASE(a_trim_gives_address_space_back) {
+  for (size_t size = 100 * KIB; size < 40 * MIB; size *= 7) {
+    const size_t count = 900 * MIB / size, every = 50 * MIB / size, before = status_field("VmSize:") * KIB;
+    void **blocks = allocate_all(count, size);
+    for (size_t i = 0; i < count; i++)
+      if (i % every) free(blocks[i]);
+    malloc_trim(0);
+    COMPARE(status_field("VmSize:") * KIB, <=, before + (count / every + 1) * size + 64 * MIB);
+  }
+}
+
+CASE(an_impossible_request_costs_no_cache) {
+  free_all(allocate_all(20000, 500), 20000);
+  hakmem_stats_t before = heap_stats();
+  CHECK(before.cached > 0 && before.dirty > 0 && !malloc((size_t)1 << 50));
+  CHECK(heap_stats().cached == before.cached && heap_stats().dirty == before.dirty);
+}
+
+/* For HAKMEM_HARD_LIMIT=64M. */
+CASE(the_hard_limit_fails_calls_and_recovers) {
+  FOR_EACH_TIER_SIZE(size) {
+    if (size < 100) continue;
+    size_t got = exhaust(size);
+    COMPARE(got, <=, 64 * MIB);
+    COMPARE(got + size, >=, 48 * MIB);
+  }
+  CHECK(!malloc(65 * MIB) && errno == ENOMEM);
+  void *block = touched(20 * MIB);
+  CHECK(!realloc(block, 70 * MIB) && realloc(block, 40 * MIB));
 }

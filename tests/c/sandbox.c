@@ -85,3 +85,21 @@ CASE(a_single_threaded_program_can_unshare) {
   /* EINVAL is the kernel's answer to a process with threads. A container may forbid the call. */
   CHECK(unshare(CLONE_THREAD) == 0 || errno == EPERM);
 }
+
+/* As under qemu-user 5. */
+static long pretend_to_purge(struct call call) {
+  return call.number == SYS_madvise ? 0 : perform(call);
+}
+
+EARLY(calloc_gives_zeros_where_purging_does_nothing) { intercept_memory_calls(pretend_to_purge); }
+
+CASE(calloc_gives_zeros_where_purging_does_nothing) {
+  FOR_EACH_TIER_SIZE(size) {
+    const size_t count = size > MIB ? 3 : size > 4 * KIB ? 20 : 1000;
+    void **blocks = allocate_all(count, size);
+    for (size_t i = 0; i < count; i++) fill(blocks[i], size, 1);
+    free_all(blocks, count);
+    malloc_trim(0);
+    for (size_t i = 0; i < count; i++) CHECK(holds(must(calloc(1, size)), size, 0));
+  }
+}

@@ -175,6 +175,7 @@ CASE(mallinfo_tells_the_truth) {
   COMPARE(after.hblks - before.hblks, ==, 1);
   COMPARE(after.hblkhd - before.hblkhd, ==, malloc_usable_size(huge));
   COMPARE(after.uordblks + after.fordblks, <=, after.arena);
+  COMPARE(after.usmblks + (size_t)mallinfo().usmblks, ==, 0);
   COMPARE(mallinfo().uordblks, ==, after.uordblks);
   free_all(small, 10000);
   free(huge);

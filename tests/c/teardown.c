@@ -1,7 +1,9 @@
 /* Calls that come after a thread or the process has begun to end. */
+#include "support/api.h"
 #include "support/test.h"
 
 #include <limits.h>
+#include <signal.h>
 
 static pthread_key_t key;
 static uintptr_t first_round_that_allocates;
@@ -76,4 +78,39 @@ CASE(calls_after_exit_has_begun) {
   churn_in_background(2);
   COMPARE(atexit(work_during_exit), ==, 0);
   fputc('x', must(fopencookie(NULL, "w", (cookie_io_functions_t){.write = work_while_flushing})));
+}
+
+static void *cached_in_the_destructor;
+
+static void churn_in_the_destructor(void *unused) {
+  (void)unused;
+  allocate_a_little();
+  size_t before = heap_stats().cached;
+  free(cached_in_the_destructor = must(malloc(5000)));
+  free(must(malloc(5000)));
+  COMPARE(heap_stats().cached, >, before);
+}
+
+CASE(a_busy_thread_destructor_gets_a_cache) {
+  allocate_a_little();
+  COMPARE(pthread_key_create(&key, churn_in_the_destructor), ==, 0);
+  join(start_thread(arm_the_destructor, NULL));
+  CHECK(cached_in_the_destructor);
+}
+
+static void allocate_and_leave(int number) {
+  (void)number;
+  use_every_tier(1, false);
+  report("handled", 1);
+  _exit(0);
+}
+
+/* For the OFF mode, where a double free is found when the block reaches its slab. */
+CASE(a_crash_handler_may_allocate_after_a_late_report) {
+  void **blocks = allocate_all(5000, 24);
+  signal(SIGABRT, allocate_and_leave);
+  free_all(blocks, 2000);
+  free(blocks[1999]);
+  free_all(blocks + 2000, 2990);
+  malloc_trim(0);
 }

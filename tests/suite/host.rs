@@ -11,6 +11,10 @@ cases!(const FORKS = "fork.c":
     fork_handlers_registered_after_ours_may_allocate,
     fork_while_other_threads_use_stdio,
     a_child_may_free_the_blocks_of_a_thread_that_vanished,
+    fork_while_other_threads_use_popen,
+    a_single_thread_may_fork_in_a_signal_handler,
+    a_child_may_allocate_though_no_fork_handler_ran,
+    fork_works_where_the_kernel_wipes_no_page,
 );
 
 /// The case, with `preloads`, so that its early part runs before hakmem's constructor.
@@ -46,6 +50,7 @@ first_calls!(
 cases!("teardown.c":
     calls_after_thread_destructors_leak_nothing,
     a_first_call_in_the_last_destructor_round_leaks_nothing,
+    a_busy_thread_destructor_gets_a_cache,
 );
 
 cases!("limits.c":
@@ -54,6 +59,9 @@ cases!("limits.c":
     mlockall_succeeds_under_an_8_mib_limit,
     a_core_dump_has_no_large_unused_range,
     a_core_dump_shrinks_with_the_heap,
+    a_shrinking_realloc_needs_no_memory,
+    a_trim_gives_address_space_back,
+    an_impossible_request_costs_no_cache,
 );
 
 cases!("address_space.c":
@@ -68,6 +76,7 @@ cases!("sandbox.c":
     unusual_flags_may_be_refused_after_start_up,
     no_file_is_opened_and_no_thread_started,
     a_single_threaded_program_can_unshare,
+    calloc_gives_zeros_where_purging_does_nothing,
 );
 
 cases!("scheduling.c":
@@ -82,6 +91,29 @@ fn fork_handlers_registered_before_ours_may_allocate() {
     let case = before_the_constructor(case, &[build::library()]);
     case.passes();
     case.env(PROFILE, "DEBUG").passes();
+}
+
+#[test]
+fn fork_handlers_before_ours_may_wait_for_threads_that_allocate() {
+    for name in [
+        "a_prepare_handler_may_wait_for_a_thread_that_allocates",
+        "fork_handlers_may_start_and_join_threads",
+    ] {
+        before_the_constructor(Case::new("fork.c", name), &[build::library()]).passes();
+    }
+}
+
+#[test]
+fn a_destructor_may_fork() {
+    Case::new("fork.c", "a_destructor_may_fork")
+        .arg(build::shared_object("unloading.c").display())
+        .passes();
+}
+
+#[test]
+fn a_crash_handler_may_allocate_after_a_late_report() {
+    let case = Case::new("teardown.c", "a_crash_handler_may_allocate_after_a_late_report");
+    assert_eq!(case.env(PROFILE, "FAST").succeeds().figure("handled"), 1);
 }
 
 #[test]

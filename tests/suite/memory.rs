@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::harness::settings::{HUGE_PAGES, PROFILE, PURGE};
-use crate::harness::{Case, KIB, MIB, Outcome};
+use crate::harness::{Case, KIB, MIB, Machine, Outcome};
 
 const SMALL: (usize, usize) = (16, 1039);
 const LARGE: (usize, usize) = (256 * KIB + 1, 16 * MIB);
@@ -22,6 +22,7 @@ cases!("big_buffers.c":
     calloc_of_1_gib_touches_nothing_else,
     calloc_leaves_fresh_pages_untouched,
     calloc_hands_back_sparse_blocks_and_keeps_dense_ones,
+    strings_that_are_lengthened_once_get_no_headroom,
 );
 
 #[track_caller]
@@ -113,6 +114,25 @@ fn eager_purging_returns_memory_in_every_cycle() {
     assert_at_least(&outcome, "regained", 3 * 24 * MIB);
 }
 
+fn system_gives_huge_pages() -> bool {
+    let policy = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    policy.is_ok_and(|policy| !policy.contains("[never]"))
+}
+
+#[test]
+fn only_blocks_that_are_filled_get_huge_pages() {
+    for size in [64 * KIB, MIB, 8 * MIB] {
+        let outcome = Case::new("big_buffers.c", "stacks_and_buffers").arg(size).arg(1).passes();
+        assert_at_least(&outcome, "huge", if system_gives_huge_pages() { 128 * MIB } else { 0 });
+    }
+}
+
+#[test]
+fn no_huge_page_is_made_where_the_system_says_never() {
+    let machine = Machine::new().huge_pages("enabled", "never");
+    assert_at_most(&dense_heap().on(&machine).passes(), "huge when built", 2 * MIB);
+}
+
 fn dense_heap() -> Case {
     Case::new("memory_return.c", "purge_part_of_a_dense_heap")
 }
@@ -121,8 +141,7 @@ fn dense_heap() -> Case {
 fn purging_leaves_the_huge_pages_of_live_memory_whole() {
     let outcome = dense_heap().passes();
     assert_at_most(&outcome, "resident when purged", 200 * MIB);
-    let policy = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
-    if policy.is_ok_and(|policy| !policy.contains("[never]")) {
+    if system_gives_huge_pages() {
         assert_at_least(&outcome, "huge when built", 200 * MIB);
         assert_at_least(&outcome, "huge when purged", 96 * MIB);
     }

@@ -48,6 +48,7 @@ fn soak() {
         let settings = &combinations[seed * 37 % combinations.len()];
         random_calls(seed, 500_000).passes();
         random_calls(seed, 200_000).envs(settings).passes();
+        crate::load::reclaim_under_load(seed as u64, 60);
         println!("seed {seed} passed with the defaults and with {settings:?}");
     }
 }

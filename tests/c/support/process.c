@@ -73,3 +73,5 @@ long page_faults(void) {
   CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
   return usage.ru_minflt + usage.ru_majflt;
 }
+
+long offered_to_the_kernel(void) { return (long)(proc_field("/proc/self/smaps_rollup", "LazyFree:") * KIB); }

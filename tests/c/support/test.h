@@ -111,6 +111,8 @@ size_t status_field(const char *name);
 /* Anonymous memory in RAM, in bytes. */
 long resident(void);
 long resident_in_huge_pages(void);
+/* What MADV_FREE has offered. */
+long offered_to_the_kernel(void);
 long peak_resident(void);
 long page_faults(void);
 

@@ -1,0 +1,71 @@
+//! Memory follows the load.
+
+use crate::harness::settings::{HEADER_MODE, PROFILE, PURGE};
+use crate::harness::{Case, MIB, Machine};
+
+cases!("load.c":
+    a_trim_reaches_the_quiet_figure_at_once,
+    the_kernel_can_take_what_a_sleeping_process_keeps,
+);
+
+#[test]
+fn a_quiet_process_gives_memory_back() {
+    Case::new("load.c", "a_quiet_process_gives_memory_back").arg(100).passes();
+}
+
+#[test]
+fn calls_of_any_size_and_in_any_mode_keep_the_tick_going() {
+    let case = Case::new("load.c", "a_quiet_process_gives_memory_back").env(PURGE, "300ms");
+    case.clone().arg(100).env(HEADER_MODE, "OFF").passes();
+    case.clone().arg(5000).passes();
+    case.arg(MIB).passes();
+}
+
+#[test]
+fn the_background_thread_works_alone_takes_no_signal_and_ends() {
+    for name in [
+        "serves_a_process_that_makes_no_call_and_its_child",
+        "takes_no_signal",
+        "ends_with_the_last_other",
+    ] {
+        let case = Case::new("load.c", &format!("the_background_thread_{name}"));
+        case.env(PROFILE, "SERVER").env(PURGE, "300ms").passes();
+    }
+}
+
+#[test]
+fn the_cgroup_limits_what_is_kept() {
+    let case = Case::new("load.c", "changing_sizes_and_threads_stay_under_the_limit");
+    let peak = |case: &Case| case.passes().figure("peak");
+    assert!(peak(&case) > 256 * MIB, "the workload should need the limit");
+    assert!(peak(&case.on(&Machine::limited_to(256 * MIB))) <= 256 * MIB);
+}
+
+#[test]
+fn the_hard_limit_fails_calls_and_recovers() {
+    Case::new("limits.c", "the_hard_limit_fails_calls_and_recovers")
+        .env("HAKMEM_HARD_LIMIT", "64M")
+        .passes();
+}
+
+#[test]
+fn threads_that_traded_blocks_stop_sharing_lines() {
+    for size in [8, 24] {
+        let outcome =
+            Case::new("load.c", "threads_that_traded_blocks_stop_sharing_lines").arg(size).passes();
+        let [before, after] = ["after the trade", "after the churn"].map(|it| outcome.figure(it));
+        assert!(before > 1000 && after < before / 20, "{outcome}");
+    }
+}
+
+pub fn reclaim_under_load(seed: u64, rounds: usize) {
+    let case = Case::new("upkeep.c", "contents_survive_reclaiming").arg(seed).arg(rounds);
+    for profile in ["DEFAULT", "FAST", "SERVER"] {
+        case.clone().env(PROFILE, profile).env(PURGE, "4ms").passes();
+    }
+}
+
+#[test]
+fn contents_survive_reclaiming() {
+    reclaim_under_load(1, 12);
+}
