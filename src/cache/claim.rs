@@ -45,6 +45,8 @@ pub struct Pace {
     /// When the stacks began to decay last, and how many bins are still to.
     pub decayed_at: Cell<Moment>,
     pub decaying: Cell<usize>,
+    /// How many more ticks come early, to look for other threads' blocks.
+    pub homing: Cell<u32>,
 }
 
 /// What `realloc` remembers of the blocks that it has moved.
@@ -86,7 +88,13 @@ impl Books {
             visited: AtomicU32::new(0),
             shard,
             entry: Entry::default(),
-            pace: Pace { interval: Cell::new(0), ticked_at, decayed_at, decaying: Cell::new(0) },
+            pace: Pace {
+                interval: Cell::new(0),
+                ticked_at,
+                decayed_at,
+                decaying: Cell::new(0),
+                homing: Cell::new(0),
+            },
             moves: Moves { recent: [const { Cell::new(0) }; _], unrewarded: Cell::new(0) },
         }
     }

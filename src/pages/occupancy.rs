@@ -48,7 +48,7 @@ pub struct Occupancy {
     pub advised: u32,
     /// The extents that are taken to be one huge page each.
     pub whole: u32,
-    /// The extents that were opened for small pages and are still in use.
+    /// The extents in use that were opened for small pages, or have holes in a run.
     sparse: u32,
     /// When each extent last got a dirty unit.
     freed_at: [Moment; EXTENTS],
@@ -267,6 +267,8 @@ impl Occupancy {
         };
         let cut: u32 = extents(units).filter(is_cut).map(|index| 1 << index).sum();
         self.whole &= !cut;
+        // Making such an extent a huge page again would fill the holes in its blocks and slabs.
+        self.sparse |= if covered { 0 } else { cut };
         if self.advised & cut == 0 {
             return Bits::EMPTY;
         }

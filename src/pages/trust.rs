@@ -97,7 +97,8 @@ impl Trust {
             class.step = Size::ZERO;
         }
         // Looking takes microseconds, so it gets rarer while it shows nothing.
-        class.next_look = class.unproven + class.unproven / 8;
+        let longest_wait = LONGEST_STEP.0 / blocks.size.0.max(UNIT);
+        class.next_look = class.unproven + (class.unproven / 8).min(longest_wait.max(4) as u32);
     }
 
     /// `take_benefit` draws on the process's `BENEFIT`, and says whether there was enough.

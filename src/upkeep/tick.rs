@@ -10,8 +10,8 @@ use core::time::Duration;
 /// The most allocations between two ticks. A slow thread makes fewer, so that it ticks every few
 /// milliseconds if it can.
 const LONGEST_INTERVAL: i32 = 1024;
-/// The interval while a thread finds that it is reusing another's blocks.
-const HOMING_INTERVAL: i32 = 128;
+/// When a thread finds that it is reusing another's blocks, this many ticks have this interval.
+const HOMING: (u32, i32) = (64, 128);
 /// How often the stacks lose depth.
 const DECAY_PERIOD: Duration = Duration::from_secs(1);
 /// So many bins a tick, which is at most a few thousand blocks.
@@ -37,7 +37,10 @@ impl<H: Host> Allocator<H> {
             Bin::all().take(left).skip(pace.decaying.get()).for_each(|bin| owned.decay(bin));
             // Only tiny blocks share cache lines.
             if bin.is_some_and(|bin| bin.is_tiny() && owned.send_home(bin)) {
-                cache.countdown.update(|calls| calls.min(HOMING_INTERVAL));
+                pace.homing.set(HOMING.0);
+            }
+            if pace.homing.replace(pace.homing.get().saturating_sub(1)) > 0 {
+                cache.countdown.update(|calls| calls.min(HOMING.1));
             }
         });
     }
