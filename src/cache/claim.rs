@@ -47,6 +47,8 @@ pub struct Pace {
     pub decaying: Cell<usize>,
     /// How many more ticks come early, to look for other threads' blocks.
     pub homing: Cell<u32>,
+    /// Since the thread got the cache.
+    pub ticks: Cell<usize>,
 }
 
 /// What `realloc` remembers of the blocks that it has moved.
@@ -94,6 +96,7 @@ impl Books {
                 decayed_at,
                 decaying: Cell::new(0),
                 homing: Cell::new(0),
+                ticks: Cell::new(0),
             },
             moves: Moves { recent: [const { Cell::new(0) }; _], unrewarded: Cell::new(0) },
         }

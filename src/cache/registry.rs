@@ -239,6 +239,8 @@ impl<H: Host> Caches<H> {
         })?;
         found.0.reset_meter();
         self.register(found, thread);
+        found.1.pace.ticks.set(0);
+        found.1.pace.homing.set(0);
         found.0.follow(self.heap.pages.host.snapshot(), modes);
         Some(found.0)
     }

@@ -8,7 +8,7 @@ use crate::config::bins::{MID_MAX, TINY_MAX};
 use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::snapshot;
 use crate::os::address::Address;
-use crate::os::c_library::{keeping_errno, set_errno};
+use crate::os::c_library::set_errno;
 use crate::os::{memory::KIB, process::scramble};
 use crate::pages::{WINDOW, big::Purpose};
 
@@ -91,7 +91,7 @@ unsafe extern "C" fn reallocate_indirect(pointer: *mut u8, size: usize, align: u
     let purpose = if size > usable { Purpose::Growing } else { Purpose::Any };
     // SAFETY: the block is live, with that usable size.
     resized.unwrap_or_else(|| unsafe {
-        relocate(pointer, usable, size, || allocate_general(size, align, purpose))
+        relocate(pointer, usable, allocate_general(size, align, purpose), size)
     })
 }
 
@@ -130,18 +130,12 @@ fn allocate_growing(old: *mut u8, usable: usize, size: usize, align: usize) -> *
     new
 }
 
-/// Moves a block to what `allocate` gives. If that is nothing, a block that is big enough stays.
+/// Moves a block to `new`. If that is null, a block that is big enough stays where it is.
 ///
 /// # Safety
-/// `old` is a live block with that usable size, and a new one has at least `size` bytes.
+/// `old` is a live block with that usable size, and `new` is null or one of at least `size` bytes.
 #[inline(always)]
-unsafe fn relocate(
-    old: *mut u8,
-    usable: usize,
-    size: usize,
-    allocate: impl FnOnce() -> *mut u8,
-) -> *mut u8 {
-    let new = if size <= usable { keeping_errno(allocate) } else { allocate() };
+unsafe fn relocate(old: *mut u8, usable: usize, new: *mut u8, size: usize) -> *mut u8 {
     if new.is_null() {
         return if size <= usable { old } else { new };
     }
@@ -164,10 +158,10 @@ unsafe extern "C" fn relocate_direct(
 ) -> *mut u8 {
     // One that doubles brings its own room.
     let is_small_step = size.wrapping_sub(usable) <= usable / 2 + 16 && size >= 64;
-    let allocate = || match is_small_step {
+    let new = match is_small_step {
         true => allocate_growing(pointer, usable, size, align),
         false => allocate_aligned(size, align),
     };
     // SAFETY: the caller's promise.
-    unsafe { relocate(pointer, usable, size, allocate) }
+    unsafe { relocate(pointer, usable, new, size) }
 }

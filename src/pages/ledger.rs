@@ -251,11 +251,16 @@ impl Ledger {
         self.all_issued(arenas).map(|issued| issued.bytes.get()).sum()
     }
 
+    /// What `peak` gave last.
+    pub fn last_peak(&self) -> Size {
+        Size(self.peak.load(Relaxed))
+    }
+
     /// The most that has been issued. This shares out what is left below it as new marks.
     #[cold]
     pub fn peak(&self, arenas: usize) -> Size {
         let issued = self.issued(arenas);
-        let mut peak = Size(self.peak.load(Relaxed));
+        let mut peak = self.last_peak();
         if issued > peak {
             peak = issued.max(Size(self.peak.fetch_max(issued.0, Relaxed)));
         }

@@ -164,6 +164,7 @@ impl<H: Host> Pages<H> {
         let (mut span, freed_at) =
             self.arena(id).holdings.spares.take_oldest(most, self.now(), wanted, stock)?;
         let len = span.len();
+        self.hear_witnesses(id, |trust| trust.take_witness_in(&span.range()));
         match way {
             Way::Purge => self.host.discard(span),
             Way::Offer => {
@@ -184,6 +185,7 @@ impl<H: Host> Pages<H> {
         let (segment, small) = (stretch.segment, arena.before_cutting(&stretch, true));
         let loan = arena.take_out(stretch);
         drop(arena);
+        self.hear_witnesses(segment.head().arena, |trust| trust.take_witness_in(&loan.range()));
         self.advise(segment, small, Advice::Small);
         // SAFETY: callers pass units that are free and mapped, and they are ours until put back.
         let outcome = call(unsafe { Span::claim(loan.range()) });

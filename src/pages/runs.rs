@@ -5,7 +5,7 @@ use super::arena::{Arena, Stretch, Taken};
 use super::bits::Bits;
 use super::occupancy::{Among, EXTENT_UNITS, Outcome, WHOLE};
 use super::segment::{EXTENT, Run, SEGMENT, Segment, Unit, Units};
-use super::trust::{self, Backing, Doubtful};
+use super::trust::{self, Backing, Doubtful, Trust, Witness};
 use super::{Host, Pages};
 use crate::config::bins::{Bin, UNIT};
 use crate::os::address::{Address, Size};
@@ -276,16 +276,22 @@ impl<H: Host> Pages<H> {
             _ if !self.host.snapshot().huge_pages || !is_big() => Backing::Small,
             Usage::Dense => Backing::Huge,
             Usage::Doubtful(blocks) => {
-                let witness = self.arena(id).holdings.trust.take_witness(blocks, len);
-                let verdict = witness.map(|witness| witness.was_used(&self.host));
+                self.hear_witnesses(id, |trust| trust.take_witness(blocks, len));
                 let trust = &mut self.arena(id).holdings.trust;
-                verdict.inspect(|&was_used| trust.learn(blocks, was_used));
                 let draw =
                     |taken| Some(taken + trust::risk(len).0).filter(|&it| it <= trust::BENEFIT.0);
                 trust.grant(blocks, len, || {
                     self.benefit_taken.fetch_update(Relaxed, Relaxed, draw).is_ok()
                 })
             }
+        }
+    }
+
+    /// Looks at each witness that `next` gives, with the arena unlocked.
+    pub(super) fn hear_witnesses(&self, id: usize, next: impl Fn(&mut Trust) -> Option<Witness>) {
+        for witness in core::iter::from_fn(|| next(&mut self.arena(id).holdings.trust)) {
+            let was_used = witness.was_used(&self.host);
+            self.arena(id).holdings.trust.learn(witness, was_used);
         }
     }
 

@@ -42,6 +42,7 @@ pub struct Doubtful {
 
 #[derive(Clone, Copy)]
 pub struct Witness {
+    blocks: Doubtful,
     start: Address,
     len: Size,
     /// Only then does it mean something that a page is present.
@@ -57,6 +58,13 @@ struct Class {
     next_look: u32,
     /// There is none if it is empty. An `Option` would not be all zeros, and cost file space.
     witness: Witness,
+}
+
+impl Class {
+    fn take_witness_if(&mut self, wanted: impl Fn(&Witness) -> bool) -> Option<Witness> {
+        let is_taken = self.witness.len > Size::ZERO && wanted(&self.witness);
+        is_taken.then(|| core::mem::replace(&mut self.witness, Witness::NONE))
+    }
 }
 
 pub struct Trust([[Class; CLASSES]; 2]);
@@ -84,11 +92,16 @@ impl Trust {
     pub fn take_witness(&mut self, blocks: Doubtful, len: Size) -> Option<Witness> {
         let class = self.class(blocks);
         let is_time = class.credit < risk(len) && class.unproven >= class.next_look;
-        (is_time && class.witness.len > Size::ZERO)
-            .then(|| core::mem::replace(&mut class.witness, Witness::NONE))
+        class.take_witness_if(|_| is_time)
     }
 
-    pub fn learn(&mut self, blocks: Doubtful, was_used: bool) {
+    /// A witness that overlaps `range`, whose pages are about to go, and the evidence with them.
+    pub fn take_witness_in(&mut self, range: &Range<Address>) -> Option<Witness> {
+        let overlaps = |it: &Witness| it.start < range.end && range.start < it.start + it.len;
+        self.0.as_flattened_mut().iter_mut().find_map(|class| class.take_witness_if(overlaps))
+    }
+
+    pub fn learn(&mut self, Witness { blocks, .. }: Witness, was_used: bool) {
         let class = self.class(blocks);
         if was_used {
             class.step = (class.step * 2).clamp(EDGE * 2, LONGEST_STEP);
@@ -97,8 +110,8 @@ impl Trust {
             class.step = Size::ZERO;
         }
         // Looking takes microseconds, so it gets rarer while it shows nothing.
-        let longest_wait = LONGEST_STEP.0 / blocks.size.0.max(UNIT);
-        class.next_look = class.unproven + (class.unproven / 8).min(longest_wait.max(4) as u32);
+        let longest_wait = (LONGEST_STEP.0 / blocks.size.0.max(UNIT)).max(4);
+        class.next_look = class.unproven + (class.unproven / 8).min(longest_wait as u32);
     }
 
     /// `take_benefit` draws on the process's `BENEFIT`, and says whether there was enough.
@@ -128,20 +141,26 @@ impl Trust {
         let (len, on_small_pages) = (range.end - range.start, backing != Backing::Huge);
         let witness = &mut self.class(blocks).witness;
         if witness.len == Size::ZERO && len.0 >= UNIT {
-            *witness = Witness { start: range.start, len, on_small_pages };
+            *witness = Witness { blocks, start: range.start, len, on_small_pages };
         }
     }
 }
 
 impl Witness {
-    const NONE: Self = Self { start: Address(0), len: Size::ZERO, on_small_pages: false };
+    const NONE: Self = Self {
+        blocks: Doubtful { size: Size::ZERO, zeroed: false },
+        start: Address(0),
+        len: Size::ZERO,
+        on_small_pages: false,
+    };
 
     /// Whether three quarters of a sample of the pages at its ends have been touched. It may have
     /// been freed or protected since.
     pub fn was_used(self, kernel: &impl Kernel) -> bool {
         const SAMPLES: usize = 8;
         let page = page_size();
-        let (pages, skipped) = (risk(self.len).0 / page, self.len - risk(self.len));
+        let (pages, skipped) =
+            (risk(self.len).0 / page, Size((self.len - risk(self.len)).0 & !(page - 1)));
         let is_untouched = |&sample: &usize| {
             let chance = scramble(self.start.0 / UNIT * SAMPLES + sample) % pages.max(1);
             let offset = Size((sample * pages + chance) / SAMPLES * page);

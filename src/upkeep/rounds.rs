@@ -13,8 +13,10 @@ use core::time::Duration;
 const PERIOD: Duration = Duration::from_millis(250);
 /// Between two efforts, so that the program gets most of the time even while much is pending.
 const PAUSE: Duration = Duration::from_millis(2);
-/// A thread that has made no slow call for this long is asleep. Under pressure, `PAUSE` is enough.
+/// A thread that has made no slow call for this long is asleep.
 const ASLEEP: Duration = Duration::from_secs(1);
+/// Under pressure, it is enough that the coarse clock has moved.
+const RESTING: Duration = Duration::from_millis(1);
 /// The heap grows without a look at other threads' caches while they can hold less than this.
 const CACHES_FROM: Size = Size::mib(1);
 
@@ -100,10 +102,10 @@ impl<H: Host> Allocator<H> {
                 return period - since_full;
             }
             self.caches.forget_shortage();
-            let tour = self.caches.start_tour(if is_pressed { PAUSE } else { ASLEEP.min(age) });
+            let tour = self.caches.start_tour(if is_pressed { RESTING } else { ASLEEP.min(age) });
             round.climb = match is_full {
                 true => Climb::new(tour, Duration::ZERO, Rung::Pages, age),
-                false => Climb::new(tour, PAUSE, Rung::Depots, age),
+                false => Climb::new(tour, RESTING, Rung::Depots, age),
             };
             round.full_at = if is_full { Some(now) } else { round.full_at };
         }

@@ -2,7 +2,7 @@
 
 use super::Allocator;
 use crate::cache::Cache;
-use crate::config::bins::Bin;
+use crate::config::bins::{Bin, UNIT};
 use crate::os::address::Size;
 use crate::pages::Host;
 use core::time::Duration;
@@ -35,8 +35,11 @@ impl<H: Host> Allocator<H> {
             }
             let left = pace.decaying.replace(pace.decaying.get().saturating_sub(DECAY_BINS));
             Bin::all().take(left).skip(pace.decaying.get()).for_each(|bin| owned.decay(bin));
-            // Only tiny blocks share cache lines.
-            if bin.is_some_and(|bin| bin.is_tiny() && owned.send_home(bin)) {
+            // Only tiny blocks share cache lines. Moving them takes longer the bigger the heap is,
+            // so a thread first has to show that it lives long enough to gain.
+            let has_lived = pace.ticks.replace(pace.ticks.get() + 1)
+                >= (self.pages().ledger.last_peak().0 / UNIT).min(1024);
+            if bin.is_some_and(|bin| has_lived && bin.is_tiny() && owned.send_home(bin)) {
                 pace.homing.set(HOMING.0);
             }
             if pace.homing.replace(pace.homing.get().saturating_sub(1)) > 0 {

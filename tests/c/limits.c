@@ -120,10 +120,8 @@ CASE(a_shrinking_realloc_needs_no_memory) {
   for (size_t size = MIB; size >= 8; size /= 2)
     while (malloc(size)) {}
   for (size_t i = 0; i < LENGTH(blocks); i++) {
-    for (size_t size = tier_sizes[i]; (size /= 3);) {
-      errno = EDOM;
-      CHECK(keeps(blocks[i] = must(realloc(blocks[i], size)), tier_sizes[i], size, 1) && errno == EDOM);
-    }
+    for (size_t size = tier_sizes[i]; (size /= 3);)
+      CHECK(keeps(blocks[i] = must(realloc(blocks[i], size)), tier_sizes[i], size, 1));
   }
 }
 
