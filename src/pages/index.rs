@@ -15,6 +15,8 @@ const OPEN: [u16; LANES] = [u16::MAX; LANES];
 pub struct Node {
     own: Cell<[u16; LANES]>,
     below: Cell<[u16; LANES]>,
+    /// No bound in `below` has been lowered, and so none above it either.
+    is_open: Cell<bool>,
     parent: Cell<Option<Segment>>,
     children: Cell<[Option<Segment>; 2]>,
 }
@@ -44,7 +46,7 @@ impl Index {
         let node = &segment.head().node;
         node.parent.set(parent);
         node.children.set([None; 2]);
-        node.below.set([0; LANES]);
+        node.is_open.set(false);
         match parent {
             Some(it) => {
                 it.head().node.children.as_array_of_cells()[self.len & 1].set(Some(segment))
@@ -60,8 +62,9 @@ impl Index {
         segment.head().node.own.set(OPEN);
         let mut next = Some(segment);
         while let Some(node) = next.map(|segment| &segment.head().node)
-            && node.below.replace(OPEN) != OPEN
+            && !node.is_open.replace(true)
         {
+            node.below.set(OPEN);
             next = node.parent.get();
         }
     }
@@ -110,5 +113,6 @@ fn search<T>(
         }
     }
     below.set(most);
+    node.is_open.set(node.is_open.get() && most == u16::MAX);
     None
 }
