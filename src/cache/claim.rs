@@ -69,6 +69,8 @@ pub struct Books {
     // The owner's.
     pub pace: Pace,
     pub moves: Moves,
+    /// Allocations from the last tick to the next that gets guard pages, or 0 until that is drawn.
+    pub until_fenced: Cell<u32>,
 }
 
 const _: () = assert!(size_of::<Books>() <= 512);
@@ -99,6 +101,7 @@ impl Books {
                 ticks: Cell::new(0),
             },
             moves: Moves { recent: [const { Cell::new(0) }; _], unrewarded: Cell::new(0) },
+            until_fenced: Cell::new(0),
         }
     }
 

@@ -120,7 +120,8 @@ impl Cache {
         self.metered_mode.set(metered);
         self.hot_limit.set(hot);
         self.bare_limit.set(bare);
-        self.mid_span.set(if modes == Modes::default() { (MID_MAX - TINY_MAX) as u32 } else { 0 });
+        let is_plain = modes == Modes::default() && !snapshot.guards_all();
+        self.mid_span.set(if is_plain { (MID_MAX - TINY_MAX) as u32 } else { 0 });
         self.arm.set(arm);
         self.modes.set(modes);
         for bin in Bin::all() {

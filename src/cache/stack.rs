@@ -42,6 +42,7 @@ impl Lane {
     pub fn of(bin: Bin, snapshot: &Snapshot) -> Self {
         match snapshot.routes[bin.shape().class as usize] {
             _ if !snapshot.hotcold => Self::Monolithic,
+            _ if snapshot.guards(bin) => Self::Cold,
             Route::Cached | Route::Validated if bin.is_tiny() => Self::Cold,
             _ => Self::direct(bin, snapshot),
         }

@@ -6,6 +6,7 @@ mod spelling;
 mod tunables;
 mod variables;
 
+use super::bins::Bin;
 use super::header::{C7, CLASSES};
 use crate::os::{lock::Lock, memory::KIB, process, system::System, text::Bytes};
 use once_cell::race::OnceRef;
@@ -74,6 +75,10 @@ pub struct Snapshot {
     pub hotfull: bool,
     pub header: HeaderMode,
     pub guard: bool,
+    /// The profile is `DEBUG`, which widens the guard.
+    pub debug: bool,
+    /// One allocation in so many gets guard pages, or none if this is 0.
+    pub guard_pages: u32,
     pub report: Report,
     pub abort_on_misuse: bool,
     pub purge: Purge,
@@ -114,6 +119,8 @@ impl Snapshot {
                 HeaderMode::Full
             },
             guard: debug,
+            debug,
+            guard_pages: 0,
             report: Report::Off,
             abort_on_misuse: true,
             purge: if lean { Purge::Eager } else { Purge::Adaptive },
@@ -153,6 +160,22 @@ impl Snapshot {
     #[inline]
     pub fn header_len(&self) -> usize {
         usize::from(self.header != HeaderMode::Off)
+    }
+
+    /// Whether the guard covers every size, and records call stacks.
+    #[inline]
+    pub fn guards_all(&self) -> bool {
+        self.guard && self.debug
+    }
+
+    #[inline]
+    pub fn guards(&self, bin: Bin) -> bool {
+        self.guard && (self.debug || bin.is_tiny())
+    }
+
+    /// Whether a report is more than one line.
+    pub fn explains_misuse(&self) -> bool {
+        self.guards_all() || self.guard_pages != 0
     }
 
     #[inline]

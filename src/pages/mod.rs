@@ -181,7 +181,7 @@ impl<H: Host> Pages<H> {
 
     /// Runs `take`, unless `len` more bytes in use would pass the hard limit.
     #[inline]
-    fn charge<T>(&self, len: Size, take: impl FnOnce() -> Option<T>) -> Option<T> {
+    pub fn charge<T>(&self, len: Size, take: impl FnOnce() -> Option<T>) -> Option<T> {
         let limit = self.host.snapshot().hard_limit;
         if limit != usize::MAX {
             let add = |charged: usize| Some(charged + len.0).filter(|&sum| sum <= limit);
@@ -194,7 +194,7 @@ impl<H: Host> Pages<H> {
     }
 
     #[inline]
-    fn refund(&self, len: Size) {
+    pub fn refund(&self, len: Size) {
         if self.host.snapshot().hard_limit != usize::MAX {
             self.charged.fetch_sub(len.0, Relaxed);
         }

@@ -32,6 +32,8 @@ const SIGNALS: Words<i32> = &[
     ("SIGUSR2", libc::SIGUSR2),
 ];
 
+/// What `HAKMEM_GUARD_PAGES=on` means.
+const ONE_IN: u32 = 5000;
 /// Where profiles go if only their signal is set.
 const DEFAULT_PATH: &[u8] = b"hakmem.heap";
 /// Room for the `.PID` and the NUL that follow a profile's path.
@@ -81,6 +83,7 @@ pub fn read<'a, I: Iterator<Item = &'a [u8]>>(
         hotfull: reader.switch("HAKMEM_TINY_HEADER_HOTFULL", preset.hotfull),
         header: reader.word("HAKMEM_TINY_HEADER_MODE", HEADER_MODES, &header_switch, preset.header),
         guard: reader.switch("HAKMEM_TINY_GUARD", preset.guard),
+        guard_pages: reader.one_in("HAKMEM_GUARD_PAGES"),
         report: reader.word("HAKMEM_STATS", REPORTS, &report_switch, preset.report),
         abort_on_misuse: reader.word("HAKMEM_ON_MISUSE", ON_MISUSE, &[], preset.abort_on_misuse),
         purge: reader.purge("HAKMEM_PURGE", preset.purge),
@@ -158,6 +161,16 @@ impl Reader<'_, '_> {
             .unwrap_or(default);
         self.show(name, &value);
         value
+    }
+
+    /// The N of "one in N", or 0 for never.
+    fn one_in(&self, name: &str) -> u32 {
+        let switch = |text: &[u8]| meaning(BOOLEAN, text).map(|on| if on { ONE_IN } else { 0 });
+        let parse =
+            |text: &[u8]| number(text).filter(|&it| it <= 1_000_000_000).or_else(|| switch(text));
+        let value = self.parse(name, &"off, on, a number up to 1000000000 such as 5000", parse);
+        self.show(name, &value.unwrap_or(0));
+        value.unwrap_or(0)
     }
 
     fn signal(&self, name: &str) -> i32 {
