@@ -249,7 +249,7 @@ const fn tiny_size(step: usize) -> usize {
         0..16 => 16 * (step + 1),
         16..24 => 32 * (step - 7),
         24..32 => 64 * (step - 15),
-        // Room for TINY_MAX bytes, the header and the guard's trailer.
+        // Room for TINY_MAX bytes, the header and the guard's canary.
         _ => 1056,
     }
 }

@@ -50,6 +50,6 @@ pub unsafe fn resize(block: Big, size: usize, align: usize) -> Option<Address> {
         forgotten.inspect(|&sample| profile::restore(address.0, sample));
         return None;
     };
-    general::note(cache, resized.address(), size, tick::count(cache, None, size));
+    general::note(cache, resized.address(), size, tick::count(cache, None, size).0);
     Some(resized.address())
 }

@@ -1,12 +1,12 @@
 //! From an address that the program passed in to the live block that it names, or the fault.
 
-use super::general::class_of;
+use super::{general::class_of, guarded::Guarded};
 use crate::cache::stack::Lane;
 use crate::config::bins::{Bin, Ruler};
 use crate::config::header::{self, RETIRED};
 use crate::config::misuse::Fault;
 use crate::config::snapshot::Snapshot;
-use crate::observe::guard;
+use crate::observe::guard::blocks::Slot;
 use crate::os::{address::Address, foreign::ForeignBlock};
 use crate::pages::big::{Big, Place};
 use crate::pages::{WINDOW, segment::Unit};
@@ -22,6 +22,7 @@ pub enum Block {
     },
     /// Large or huge.
     Big(Big),
+    Guarded(Guarded),
     Foreign(ForeignBlock),
 }
 
@@ -80,13 +81,23 @@ impl Block {
             };
             match place {
                 Place::Slab(bin) => Self::in_slab(address, bin, snapshot),
-                Place::Big(block) => Ok(Self::Big(block)),
-                Place::Interior => Err(Fault::Interior),
-                Place::Freed => Err(Fault::DoubleFree),
-                Place::Unknown => {
-                    ForeignBlock::recognise(address.0).map(Self::Foreign).ok_or(Fault::Invalid)
+                Place::Big(block) if snapshot.guards_all() => {
+                    Guarded::big(block).map(Self::Guarded)
                 }
+                Place::Big(block) => Ok(Self::Big(block)),
+                _ => Self::elsewhere(address, place),
             }
+        }
+    }
+
+    /// For an address that the page heap has no block at. It may remember an earlier one there.
+    #[cold]
+    fn elsewhere(address: Address, place: Place) -> Result<Self, Fault> {
+        match (Guarded::fenced(address), place) {
+            (Some(block), _) => block.map(Self::Guarded),
+            (_, Place::Interior) => Err(Fault::Interior),
+            (_, Place::Freed) => Err(Fault::DoubleFree),
+            _ => ForeignBlock::recognise(address.0).map(Self::Foreign).ok_or(Fault::Invalid),
         }
     }
 
@@ -99,11 +110,11 @@ impl Block {
         unsafe {
             let is_slot = || Slab::containing(address).slot_at(address).is_some();
             let usable = match lane {
-                Lane::LiveByte => shape.size as usize,
+                Lane::LiveByte if !snapshot.guards_all() => shape.size as usize,
                 _ if (snapshot.guard || lane == Lane::NoHeader) && !is_slot() => {
                     return Err(Fault::Interior);
                 }
-                _ if snapshot.guard => guard::Slot::of(address, bin).size()?,
+                _ if snapshot.guard => Slot::in_slab(address, bin).size()?,
                 _ => shape.size as usize - snapshot.header_len(),
             };
             if is_live(address, lane, &shape.ruler, || {
@@ -126,6 +137,7 @@ impl Block {
         match self {
             Self::InSlab { usable, .. } => usable,
             Self::Big(block) => block.usable_size().0,
+            Self::Guarded(block) => block.size(),
             Self::Foreign(block) => block.usable_size(),
         }
     }

@@ -1,11 +1,12 @@
 //! The allocation path that can serve any request under any settings.
 
+use super::guarded::{self, arm_guard, padded};
 use super::{big, tick};
 use crate::cache::Cache;
 use crate::config::bins::{Bin, MAX_REQUEST};
 use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot, snapshot};
 use crate::config::{header, tuning};
-use crate::observe::{counters, guard, profile};
+use crate::observe::{counters, guard, guard::fenced, profile};
 use crate::os::address::{Address, Size};
 use crate::os::c_library::set_errno;
 use crate::pages::{big::Purpose, ledger::SAMPLED};
@@ -18,13 +19,25 @@ pub fn overhead(snapshot: &Snapshot) -> usize {
     snapshot.header_len() + if snapshot.guard { guard::OVERHEAD } else { 0 }
 }
 
+/// The bin for a request, if it has one.
+#[inline(always)]
+pub fn bin_for(snapshot: &Snapshot, size: usize, align: usize, purpose: Purpose) -> Option<Bin> {
+    match Bin::for_request(size, align, overhead(snapshot)) {
+        Some(bin) if !bin.is_tiny() && snapshot.guards_all() => {
+            Bin::for_request(padded(snapshot, size, purpose), align, overhead(snapshot))
+        }
+        bin => bin,
+    }
+}
+
 /// The class of a tiny block. The guard may need a slot of the next class for it.
 #[inline(always)]
 pub fn class_of(snapshot: &Snapshot, bin: Bin, size: usize) -> u8 {
     if snapshot.guard { header::class_of(size) } else { bin.shape().class }
 }
 
-/// Makes a tiny block ready for the program, as the mode and the guard require.
+/// Makes a tiny block ready for the program, as the mode and the guard require. Only the guard
+/// can fail, as `arm_guard` says.
 ///
 /// # Safety
 /// `block` is a free block of `bin`, taken for a request of `size` bytes.
@@ -40,16 +53,6 @@ pub unsafe fn write_header(snapshot: &Snapshot, block: Address, bin: Bin, size: 
         }
         if snapshot.guard { arm_guard(block, bin, size) } else { block.pointer() }
     }
-}
-
-/// # Safety
-/// As for `write_header`.
-#[cold]
-#[inline(never)]
-unsafe extern "C" fn arm_guard(block: Address, bin: Bin, size: usize) -> *mut u8 {
-    // SAFETY: the caller's promise.
-    unsafe { guard::Slot::of(block, bin) }.arm(size);
-    block.pointer()
 }
 
 /// HOTFULL's cold helper, for LIGHT and the guard.
@@ -68,14 +71,21 @@ unsafe fn write_header_slow(snapshot: &Snapshot, block: Address, bin: Bin, size:
 pub extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) -> *mut u8 {
     if size | align < MAX_REQUEST {
         let (cache, snapshot) = (thread::cache(), snapshot());
-        let bin = Bin::for_request(size, align, overhead(snapshot));
-        let weight = tick::count(cache, bin, size);
+        let bin = bin_for(snapshot, size, align, purpose);
+        let (weight, is_fenced) = tick::count(cache, bin, size);
         for is_last in [false, true] {
-            let block = match bin {
-                Some(bin) => {
-                    take(cache, bin, weight.is_some()).map(|it| issue(it, size, purpose, snapshot))
+            let fence = || fenced::allocate(size, align, purpose == Purpose::Zeroed);
+            let block = match (is_fenced.then(fence).flatten(), bin) {
+                (block @ Some(_), _) => block,
+                (_, Some(bin)) => take(cache, bin, weight.is_some())
+                    .and_then(|it| issue(it, size, purpose, snapshot)),
+                _ if snapshot.guards_all() => {
+                    let block =
+                        big::allocate(cache, padded(snapshot, size, purpose), align, purpose);
+                    // SAFETY: the block is new, and padded.
+                    block.and_then(|block| unsafe { guarded::arm_big(block, size) })
                 }
-                None => big::allocate(cache, size, align, purpose),
+                _ => big::allocate(cache, size, align, purpose),
             };
             if let Some(block) = block {
                 if purpose != Purpose::Zeroed {
@@ -85,7 +95,7 @@ pub extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) 
                 note(cache, block, size, weight);
                 return block.pointer();
             }
-            if is_last || !ALLOCATOR.make_room(cache, Size(size)) {
+            if is_last || !(guarded::make_room() | ALLOCATOR.make_room(cache, Size(size))) {
                 break;
             }
         }
@@ -125,23 +135,30 @@ fn take(cache: &'static Cache, bin: Bin, sampled: bool) -> Option<FreeBlock> {
 
 /// Makes a free block a live one of `size` bytes.
 #[inline(always)]
-fn issue(block: FreeBlock, size: usize, purpose: Purpose, snapshot: &Snapshot) -> Address {
+fn issue(block: FreeBlock, size: usize, purpose: Purpose, snapshot: &Snapshot) -> Option<Address> {
     let (bin, block) = (block.bin(), block.into_address());
     let mut stale = bin.shape().size as usize;
     // SAFETY: the block is a free one of `bin`, and ours.
     unsafe {
         if bin.is_tiny() {
             let path = snapshot.header_path();
-            match path {
+            let pointer = match path {
                 HeaderPath::Slow => write_header_slow(snapshot, block, bin, size),
                 HeaderPath::Hot | HeaderPath::Unified => write_header(snapshot, block, bin, size),
             };
+            if snapshot.guard && pointer.is_null() {
+                return None;
+            }
             if snapshot.counts() {
                 counters::count_header(class_of(snapshot, bin, size), path);
             }
             stale = if snapshot.guard { size } else { stale - snapshot.header_len() };
         } else {
             let live = LiveByte::of(block);
+            if snapshot.guards_all() {
+                (!arm_guard(block, bin, size).is_null()).then_some(())?;
+                stale = size;
+            }
             stale = if live.is_zeroed() { 0 } else { stale };
             live.set_live();
         }
@@ -149,5 +166,5 @@ fn issue(block: FreeBlock, size: usize, purpose: Purpose, snapshot: &Snapshot) -
             block.pointer().write_bytes(0, stale);
         }
     }
-    block
+    Some(block)
 }

@@ -2,7 +2,7 @@
 
 use super::background;
 use crate::config::snapshot::snapshot;
-use crate::observe::{exit_report, guard::Quarantine, profile};
+use crate::observe::{exit_report, guard, profile};
 use crate::os::{c_library, epoch};
 use crate::upkeep::{ALLOCATOR, thread};
 use core::ffi::{c_char, c_int, c_void};
@@ -25,6 +25,7 @@ unsafe extern "C" fn start(_: c_int, argv: *const *const c_char) {
         c_library::at_exit(at_exit);
     }
     exit_report::prepare();
+    guard::prepare();
     if snapshot.samples() {
         profile::prepare();
     }
@@ -40,7 +41,7 @@ fn start_background() {
 
 #[cold]
 extern "C" fn at_exit(_: *mut c_void) {
-    Quarantine::verify_at_exit();
+    guard::blocks::verify_at_exit();
     if snapshot().samples() {
         profile::dump_or_complain();
     }

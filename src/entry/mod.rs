@@ -7,6 +7,7 @@ mod block;
 pub mod free;
 mod general;
 pub mod global;
+mod guarded;
 pub mod lifecycle;
 pub mod malloc;
 pub mod realloc;

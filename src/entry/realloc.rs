@@ -2,11 +2,12 @@
 
 use super::block::{self, Block};
 use super::general::allocate_general;
-use super::{big, free::free, malloc::allocate_aligned};
+use super::{big, free::free, guarded, malloc::allocate_aligned};
 use crate::cache::{Cache, stack::Lane};
 use crate::config::bins::{MID_MAX, TINY_MAX};
-use crate::config::misuse::{self, Fault};
+use crate::config::misuse::Fault;
 use crate::config::snapshot::snapshot;
+use crate::observe::guard::{self, blocks::Slot};
 use crate::os::address::Address;
 use crate::os::c_library::set_errno;
 use crate::os::{memory::KIB, process::scramble};
@@ -32,7 +33,7 @@ fn direct_usable_size(pointer: *mut u8) -> Option<usize> {
 fn live_block(pointer: *mut u8) -> Option<Block> {
     let report = |fault| {
         let fault = if fault == Fault::DoubleFree { Fault::UseOfFreed } else { fault };
-        misuse::report(fault, pointer as usize)
+        guard::report(fault, Address(pointer as usize))
     };
     Block::at(Address(pointer as usize), snapshot()).map_err(report).ok()
 }
@@ -79,10 +80,13 @@ unsafe extern "C" fn reallocate_indirect(pointer: *mut u8, size: usize, align: u
     };
     let usable = block.usable_size();
     let resized = match block {
-        // The canary starts right after the size.
-        Block::InSlab { bin, .. } if bin.is_tiny() && snapshot().guard => {
-            (size == usable).then_some(pointer)
+        Block::InSlab { bin, .. } if snapshot().guards(bin) => {
+            // SAFETY: the block is live, and of that bin.
+            let slot = unsafe { Slot::in_slab(Address(pointer as usize), bin) };
+            guarded::resize(slot, usable, size).map(|()| pointer)
         }
+        // SAFETY: the caller asks for that size.
+        Block::Guarded(block) => unsafe { block.resize(size) }.map(|()| pointer),
         Block::InSlab { .. } => still_suits(usable, size).then_some(pointer),
         // SAFETY: the block is live, and the result replaces it.
         Block::Big(block) => unsafe { big::resize(block, size, align) }.map(Address::pointer),

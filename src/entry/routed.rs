@@ -1,10 +1,10 @@
 //! The way to free any block under any settings: through the snapshot and the route table.
 
 use super::block::{self, Block};
-use super::{big, general::class_of, general::perturb};
+use super::{big, general::class_of, general::perturb, guarded::quarantine};
 use crate::cache::{Cache, stack::Lane};
 use crate::config::bins::Bin;
-use crate::config::misuse::{self, Fault};
+use crate::config::misuse::Fault;
 use crate::config::snapshot::{Route, Snapshot, snapshot};
 use crate::config::tuning;
 use crate::observe::counters::{FreePath, count_free};
@@ -39,8 +39,9 @@ pub unsafe fn free_routed(address: Address, path: FreePath) {
                 }
                 big::free(block);
             }
+            Ok(Block::Guarded(block)) => block.free(),
             Ok(Block::Foreign(block)) => block.free(),
-            Err(fault) => misuse::report(fault, address.0),
+            Err(fault) => guard::report(fault, address),
         }
     }
 }
@@ -58,14 +59,14 @@ unsafe fn free_in_slab(
     // SAFETY: the caller's promise.
     unsafe {
         if route == Route::Validated && HEAP.is_unused(address) {
-            return misuse::report(Fault::DoubleFree, address.0);
+            return guard::report(Fault::DoubleFree, address);
         }
         perturb(address, usable, |byte| byte);
         block::retire(address, Lane::direct(bin, snapshot));
         if tuning::has_sampled() && Slab::containing(address).shard() == Some(SAMPLED) {
             profile::forget(address.0);
         }
-        if snapshot.guard && bin.is_tiny() {
+        if snapshot.guards(bin) {
             quarantine(address, bin, route)
         } else {
             release(FreeBlock::new(bin, address), route)
@@ -73,24 +74,9 @@ unsafe fn free_in_slab(
     }
 }
 
-/// # Safety
-/// `address` is a block of the tiny `bin` that has just been freed.
-#[cold]
-unsafe fn quarantine(address: Address, bin: Bin, route: Route) {
-    // SAFETY: the caller's promise holds for the blocks in the quarantine too.
-    unsafe {
-        guard::Slot::of(address, bin).poison();
-        let Some((address, bin)) = guard::QUARANTINE.lock().exchange((address, bin)) else {
-            return;
-        };
-        guard::Slot::of(address, bin).verify_poison();
-        release(FreeBlock::new(bin, address), route);
-    }
-}
-
 /// Puts a freed block in this thread's cache, or back in its slab if it may not be cached here.
 #[inline(always)]
-fn release(block: FreeBlock, route: Route) {
+pub fn release(block: FreeBlock, route: Route) {
     // A new thread's first block is another's, and the cache that it takes over would keep it.
     let (first_call, cache) = (!Cache::current().is_attached(), thread::cache());
     // SAFETY: a free block lies in a slab.

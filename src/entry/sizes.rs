@@ -9,10 +9,12 @@ use crate::os::foreign::Allocator;
 use crate::pages::{WINDOW, big::usable_for};
 
 /// The usable size of a new block of `size` bytes at a multiple of `align`, if there can be one.
+/// Under guard pages it is the least that the block may get.
 pub fn usable_size_for(size: usize, align: usize) -> Option<usize> {
     let snapshot = snapshot();
     (size | align < MAX_REQUEST).then(|| {
         match Bin::for_request(size, align, general::overhead(snapshot)) {
+            _ if snapshot.explains_misuse() => size,
             Some(bin) if bin.is_tiny() && snapshot.guard => size,
             Some(bin) if bin.is_tiny() => bin.shape().size as usize - snapshot.header_len(),
             Some(bin) => bin.shape().size as usize,
@@ -26,9 +28,13 @@ pub fn usable_size_for(size: usize, align: usize) -> Option<usize> {
 /// # Safety
 /// `pointer` is a live block, and the caller needs no more than `size` bytes of it.
 pub unsafe fn resize_in_place(pointer: *mut u8, size: usize) {
-    if let Ok(Block::Big(block)) = Block::at(Address(pointer as usize), snapshot()) {
-        // SAFETY: the caller's promise. A block that needs more than a page's alignment never moves.
-        unsafe { big::resize(block, size, MAX_REQUEST) };
+    // SAFETY: the caller's promise. A block that needs more than a page's alignment never moves.
+    unsafe {
+        match Block::at(Address(pointer as usize), snapshot()) {
+            Ok(Block::Big(block)) => drop(big::resize(block, size, MAX_REQUEST)),
+            Ok(Block::Guarded(block)) => drop(block.resize(size)),
+            _ => {}
+        }
     }
 }
 

@@ -2,31 +2,36 @@
 
 use crate::cache::Cache;
 use crate::config::{bins::Bin, snapshot::snapshot, tuning};
-use crate::observe::{mailbox, profile};
+use crate::observe::{guard::fenced, mailbox, profile};
 use crate::upkeep::{ALLOCATOR, thread};
 
 /// Counts an allocation of `size` bytes from `bin` on the general path, and ticks if it is time or
 /// something waits. If the profiler is to record the block, returns the bytes that it stands for.
+/// Also returns whether the block is to have guard pages.
 #[inline]
-pub(super) fn count(cache: &'static Cache, bin: Option<Bin>, size: usize) -> Option<usize> {
-    cache.is_attached().then_some(())?;
+pub(super) fn count(cache: &'static Cache, bin: Option<Bin>, size: usize) -> (Option<usize>, bool) {
+    if !cache.is_attached() {
+        return (None, false);
+    }
     // SAFETY: the cache is this thread's, and not the blank one.
     let is_due = !unsafe { cache.count_down() };
     let is_due = is_due || mailbox::is_rung() || profile::has_news(&cache.sampler);
-    profile::weigh(&cache.sampler, size, is_due && tick(cache, bin))
+    let [is_its_turn, is_fenced] = if is_due { tick(cache, bin) } else { [false; 2] };
+    (profile::weigh(&cache.sampler, size, is_its_turn), is_fenced)
 }
 
-/// Returns whether it is this allocation's turn with the profiler.
+/// Returns whether it is this allocation's turn with the profiler, and with guard pages.
 #[inline(never)]
-fn tick(cache: &'static Cache, bin: Option<Bin>) -> bool {
+fn tick(cache: &'static Cache, bin: Option<Bin>) -> [bool; 2] {
     let made = cache.close_count();
     mailbox::serve();
     profile::dump_if_signalled();
     cache.follow(snapshot(), thread::modes());
     ALLOCATOR.tick(cache, bin);
     let (is_its_turn, latest) = profile::advance(&cache.sampler, made);
-    cache.open_count(latest);
-    is_its_turn
+    let (is_fenced, next_fenced) = fenced::advance(cache, made);
+    cache.open_count(latest.min(next_fenced));
+    [is_its_turn, is_fenced]
 }
 
 /// Starts the heap profiler. This thread follows at its next allocation.

@@ -15,9 +15,11 @@ mod objects;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod trail;
 
 pub use mapping::Mapping;
 pub use names::{Maps, Symbols};
+pub use trail::{Start, Trail};
 
 use machine::Registers;
 use memory::Memory;
@@ -32,7 +34,6 @@ pub fn capture(frames: &mut [usize]) -> &[usize] {
 }
 
 /// Like `capture`, from the instruction that a signal interrupted.
-#[cfg_attr(not(test), expect(dead_code))]
 pub fn capture_interrupted<'a>(context: &libc::ucontext_t, frames: &'a mut [usize]) -> &'a [usize] {
     let start = Registers::interrupted(&raw const *context as usize, &mut Memory::new());
     let len = start.map_or(0, |start| walk(start, frames));

@@ -1,9 +1,10 @@
 //! Statistics, added up on request from what the layers know anyway. No call pays for them.
 
-use super::guard::QUARANTINE;
+use super::guard::{blocks, fenced};
 use crate::cache::Cache;
 use crate::config::bins::{BINS, Bin};
 use crate::meta::{array::Array, pool};
+use crate::pages::big::Big;
 use crate::upkeep::{ALLOCATOR, HEAP};
 
 /// The heap in bytes. A block counts with its whole slot, not the size asked for.
@@ -94,10 +95,19 @@ impl Reading {
             }
         }
         ALLOCATOR.caches.census(|_, bin, count| bins[bin.index()].cached += count);
-        QUARANTINE.lock().blocks().iter().for_each(|(_, bin)| bins[bin.index()].cached += 1);
+        blocks::held_in_slabs().for_each(|bin| bins[bin.index()].cached += 1);
 
         let (pages, pool) = (HEAP.pages.footprint(), pool::mapped());
-        let (mut live, mut cached) = (pages.big.0, 0);
+        let (fenced, held) = (fenced::census(), blocks::held_big());
+        let mut live = pages.big.0 + fenced.live;
+        let (mut cached, mut huge) = (fenced.cached, (pages.huge.0, pages.huge.1.0));
+        for block in held {
+            let bytes = block.usable_size().0;
+            (live, cached) = (live.saturating_sub(bytes), cached + bytes);
+            if let Big::Huge(_) = block {
+                huge = (huge.0.saturating_sub(1), huge.1.saturating_sub(bytes));
+            }
+        }
         for bin in Bin::all() {
             let (stats, shape) = (&mut bins[bin.index()], bin.shape());
             (stats.size, stats.alignment) = (shape.size as usize, shape.alignment());
@@ -106,11 +116,12 @@ impl Reading {
             live += stats.live * stats.size;
             cached += stats.cached * stats.size;
         }
-        let (resident, mapped) = ((pages.resident + pool).0, (pages.mapped + pool).0);
+        let resident = (pages.resident + pool).0 + fenced.live + fenced.cached;
+        let mapped = (pages.mapped + pool).0 + fenced.mapped;
         let peak = HEAP.pages.peak().0.max(live + cached);
         Self {
             bins,
-            huge: (pages.huge.0, pages.huge.1.0),
+            huge,
             lazy: pages.lazy.0,
             totals: Stats { live, cached, dirty: pages.dirty.0, resident, mapped, peak },
         }

@@ -12,6 +12,8 @@ pub mod mapped;
 pub mod memory;
 mod presence;
 pub mod process;
+pub mod protection;
+pub mod segv;
 mod static_page;
 mod syscall;
 pub mod system;

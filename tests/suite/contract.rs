@@ -1,6 +1,6 @@
 //! What the C and C++ entry points promise, under every setting.
 
-use crate::harness::settings::{HEADER_MODE, PROFILE, combinations_with};
+use crate::harness::settings::{GUARD_PAGES, HEADER_MODE, PROFILE, combinations_with};
 use crate::harness::{Case, build, variant};
 
 cases!(const C_CASES = "contract.c":
@@ -83,6 +83,15 @@ fn a_cpp_plugin_of_a_c_program_keeps_its_own_operators() {
 #[test]
 fn each_cpp_runtime_calls_its_own_new_handler() {
     passes_with_two_plugins("each_cpp_runtime_calls_its_own_new_handler", "cpp_plugin.cpp");
+}
+
+#[test]
+fn the_contract_holds_under_debug_and_guard_pages() {
+    for setting in [(PROFILE, "DEBUG"), (GUARD_PAGES, "1"), (GUARD_PAGES, "3")] {
+        for (program, names) in [("contract.c", C_CASES), ("operators.cpp", CPP_CASES)] {
+            names.iter().for_each(|name| drop(Case::new(program, name).envs(&[setting]).passes()));
+        }
+    }
 }
 
 #[test]

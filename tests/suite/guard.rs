@@ -59,5 +59,5 @@ fn a_freed_block_is_poisoned_and_held_back() {
 fn the_guard_is_off_by_default_and_on_in_the_debug_profile() {
     let case = write_after_free(100, 50);
     case.passes();
-    assert_stops(&case.env(PROFILE, "DEBUG"), "write after free");
+    assert!(case.env(PROFILE, "DEBUG").aborts().messages()[0].starts_with("write after free"));
 }

@@ -4,7 +4,7 @@ use std::env;
 use std::time::{Duration, Instant};
 
 use crate::harness::Case;
-use crate::harness::settings::{HUGE_PAGES, PROFILE, PURGE, STATS, combinations};
+use crate::harness::settings::{GUARD_PAGES, HUGE_PAGES, PROFILE, PURGE, STATS, combinations};
 
 fn random_calls(seed: usize, steps: usize) -> Case {
     Case::new("shadow_model.c", "random_calls").arg(seed).arg(steps)
@@ -26,7 +26,7 @@ fn blocks_keep_their_contents_under_every_combination() {
 #[test]
 fn blocks_keep_their_contents_under_every_profile_and_memory_policy() {
     let profiles = ["FAST", "LEAN", "DEBUG"].map(|name| (PROFILE, name));
-    let others = [(PURGE, "eager"), (PURGE, "never"), (HUGE_PAGES, "0")];
+    let others = [(PURGE, "eager"), (PURGE, "never"), (HUGE_PAGES, "0"), (GUARD_PAGES, "7")];
     for (seed, setting) in profiles.into_iter().chain(others).enumerate() {
         random_calls(seed, 40_000).envs(&[setting]).passes();
     }

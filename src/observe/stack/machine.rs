@@ -83,3 +83,19 @@ pub unsafe extern "C" fn walk_from_caller(frames: *mut usize, len: usize) -> usi
     #[cfg(target_arch = "aarch64")]
     naked_asm!("hint 34", "mov x2, x30", "mov x3, sp", "mov x4, x29", "b {}", sym super::walk_from);
 }
+
+/// Stores the return address, and the caller's stack pointer and frame pointer.
+#[unsafe(naked)]
+pub extern "C" fn note_caller(words: &mut [usize; 3]) {
+    #[cfg(target_arch = "x86_64")]
+    naked_asm!(
+        "mov rax, [rsp]",
+        "mov [rdi], rax",
+        "lea rax, [rsp + 8]",
+        "mov [rdi + 8], rax",
+        "mov [rdi + 16], rbp",
+        "ret"
+    );
+    #[cfg(target_arch = "aarch64")]
+    naked_asm!("hint 34", "mov x1, sp", "stp x30, x1, [x0]", "str x29, [x0, 16]", "ret");
+}

@@ -55,6 +55,11 @@ impl Symbols {
         self.files().next().and_then(|elf| elf.build_id()).unwrap_or_default()
     }
 
+    /// The address that the file's symbols and line tables use for the code at `offset` in it.
+    pub fn address_of(&self, offset: usize) -> Option<usize> {
+        self.files().next()?.address_of(offset)
+    }
+
     /// A name for each of the sorted `addresses` in `mapping`, empty if no symbol covers it.
     pub fn names(&self, mapping: &Mapping, addresses: &[usize]) -> Option<Array<&[u8]>> {
         let mut names = Array::filled(addresses.len(), &[][..])?;

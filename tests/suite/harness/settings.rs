@@ -8,6 +8,7 @@ pub const LARSON_FIX: &str = "HAKMEM_TINY_LARSON_FIX";
 pub const HOTFULL: &str = "HAKMEM_TINY_HEADER_HOTFULL";
 pub const HEADER_MODE: &str = "HAKMEM_TINY_HEADER_MODE";
 pub const GUARD: &str = "HAKMEM_TINY_GUARD";
+pub const GUARD_PAGES: &str = "HAKMEM_GUARD_PAGES";
 pub const STATS: &str = "HAKMEM_STATS";
 pub const ON_MISUSE: &str = "HAKMEM_ON_MISUSE";
 pub const VERBOSE: &str = "HAKMEM_VERBOSE";
