@@ -58,7 +58,8 @@ unsafe fn free_in_slab(
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        if route == Route::Validated && HEAP.is_unused(address) {
+        // The guard's record has said more than the slab could.
+        if route == Route::Validated && !snapshot.guard && HEAP.is_unused(address) {
             return guard::report(Fault::DoubleFree, address);
         }
         perturb(address, usable, |byte| byte);
