@@ -21,6 +21,7 @@ impl Budget {
 
     /// Changes a cache's `grant` to cover `capacity`. No cache gets more than half of what the
     /// others have left of `total`, so late threads still get a share.
+    #[inline(never)]
     pub fn resize(&self, grant: &mut Size, capacity: Size, total: Size) -> bool {
         let (old, new) = (*grant, capacity.round_up(STEP));
         let change = |granted: usize| {

@@ -47,6 +47,7 @@ impl Tour {
 }
 
 impl<H: Host> Caches<H> {
+    #[inline(never)]
     pub fn start_tour(&self, idle: Duration) -> Tour {
         Tour { number: self.tours.fetch_add(1, Relaxed).wrapping_add(1), idle, has_sealed: false }
     }

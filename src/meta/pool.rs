@@ -60,6 +60,7 @@ pub fn chunk_size(bytes: usize) -> usize {
     bytes.max(SMALLEST).next_power_of_two()
 }
 
+#[inline(never)]
 fn map(len: usize) -> Option<usize> {
     let span = Linux.map(Address(0), Size(len))?;
     MAPPED.fetch_add(len, Relaxed);

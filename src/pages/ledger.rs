@@ -94,6 +94,8 @@ pub struct Issued {
     pub bytes: Tally,
     /// Beyond this, the sum may have reached a new peak.
     mark: Tally,
+    /// The highest sum that passing the mark has found.
+    peak: Tally,
 }
 
 pub struct Account {
@@ -159,12 +161,13 @@ pub struct Ledger {
     pub shards: [Issued; SHARDS],
     /// No arena or thread shard above this one has been used.
     highest: AtomicUsize,
-    peak: AtomicUsize,
+    /// A copy of the accounts' highest peak, which a race may leave too low.
+    last_peak: Tally,
 }
 
 impl Issued {
     const fn new() -> Self {
-        Self { bytes: Tally::new(), mark: Tally::new() }
+        Self { bytes: Tally::new(), mark: Tally::new(), peak: Tally::new() }
     }
 
     /// Returns whether that passes the mark.
@@ -200,7 +203,7 @@ impl Ledger {
             arenas: [const { account() }; ARENAS],
             shards: [const { Issued::new() }; SHARDS],
             highest: AtomicUsize::new(0),
-            peak: AtomicUsize::new(0),
+            last_peak: Tally::new(),
         }
     }
 
@@ -251,22 +254,27 @@ impl Ledger {
         self.all_issued(arenas).map(|issued| issued.bytes.get()).sum()
     }
 
-    /// What `peak` gave last.
+    /// The peak, cheaply and roughly.
     pub fn last_peak(&self) -> Size {
-        Size(self.peak.load(Relaxed))
+        self.last_peak.get()
     }
 
-    /// The most that has been issued. This shares out what is left below it as new marks.
-    #[cold]
+    /// The most that has been issued.
     pub fn peak(&self, arenas: usize) -> Size {
-        let issued = self.issued(arenas);
-        let mut peak = self.last_peak();
-        if issued > peak {
-            peak = issued.max(Size(self.peak.fetch_max(issued.0, Relaxed)));
+        self.all_issued(arenas).map(|it| it.peak.get()).fold(self.issued(arenas), Size::max)
+    }
+
+    /// For an account that has passed its mark: notes the peak, and shares out what is left below it
+    /// as new marks.
+    #[cold]
+    pub(super) fn note_peak(&self, account: &Issued, arenas: usize) {
+        let (issued, peak, accounts) =
+            (self.issued(arenas), self.peak(arenas), self.all_issued(arenas));
+        account.peak.set(peak);
+        if peak > self.last_peak() {
+            self.last_peak.set(peak);
         }
-        let accounts = self.all_issued(arenas);
-        let share = Size(UNIT / 2) + (peak - issued) / accounts.clone().count();
+        let share = Size(UNIT) + peak.beyond(issued) / accounts.clone().count();
         accounts.for_each(|account| account.mark.set(account.bytes.get() + share));
-        peak
     }
 }

@@ -208,7 +208,7 @@ impl<H: Host> Pages<H> {
     #[inline]
     pub fn issue(&self, account: &Issued, more: Size) {
         if account.add(more) {
-            self.peak();
+            self.ledger.note_peak(account, self.arena_count());
         }
     }
 

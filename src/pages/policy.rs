@@ -16,8 +16,9 @@ const SPLIT_FROM: Size = Size::mib(32);
 pub struct Rules {
     /// Kept in any case for `age`: enough that ordinary ups and downs cost no system call.
     pub allowance: Size,
-    /// Whether memory that had to be faulted in again is kept the next time.
-    pub learns: bool,
+    /// Memory that had to be faulted in again is kept the next time, up to this many times the
+    /// bytes in use. `None` is no limit.
+    pub repeats: Option<usize>,
     /// Only the limit and a trim take the dirty memory below this.
     pub pinned: Size,
     /// Memory that has not been used for this long goes back.
@@ -32,18 +33,18 @@ impl Rules {
         let limit = Size(snapshot.soft_limit.min(snapshot.hard_limit)).min(Size::ENDLESS);
         let adaptive = Self {
             allowance: Size::mib(32),
-            learns: true,
+            repeats: None,
             pinned: Size::ZERO,
             // Longer than most cycles, and short enough to be quiet after 15 seconds.
             age: Duration::from_secs(7),
             limit,
             caches: Size::mib(if snapshot.purge == Purge::Eager { 8 } else { 96 }).min(limit / 16),
         };
-        let eager = Self { allowance: Size::mib(1), learns: false, ..adaptive };
+        let eager = Self { allowance: Size::mib(1), repeats: Some(0), ..adaptive };
         match (trim_threshold, snapshot.purge) {
             (Some(bytes), _) => Self { pinned: Size(bytes).min(Size::ENDLESS), ..eager },
             (_, Purge::Adaptive) => adaptive,
-            (_, Purge::Eager) => Self { age: Duration::from_secs(1), ..eager },
+            (_, Purge::Eager) => Self { age: Duration::from_secs(1), repeats: Some(1), ..eager },
             (_, Purge::Never) => Self { pinned: Size::ENDLESS, ..eager },
             (_, Purge::After(millis)) => {
                 let age = Duration::from_millis(millis.into());
@@ -152,7 +153,8 @@ impl History {
         // A mapping is bigger than an ordinary allowance, and half of one serves nothing.
         let allowances = [rules.allowance, rules.allowance.beyond(SPLIT_FROM)];
         let keep = [0, 1].map(|kind| {
-            allowances[kind] + if rules.learns { self.0[kind].repeated } else { Size::ZERO }
+            allowances[kind]
+                + self.0[kind].repeated.min(rules.repeats.map_or(Size::ENDLESS, |it| in_use * it))
         });
         let over = |kind: usize| totals[kind].dirty.beyond(keep[kind]);
         // Blocks may be far from resident, so a little is kept even when they seem to fill the limit.

@@ -3,7 +3,7 @@
 use super::arena::{Arena, Stretch};
 use super::ledger::{Account, Kind};
 use super::occupancy::{Outcome, USABLE};
-use super::policy::Surplus;
+use super::policy::{History, Surplus};
 use super::segment::{EXTENT, Segment, Unit, Units};
 use super::spares::Spare;
 use super::{Host, Pages};
@@ -70,11 +70,11 @@ impl<H: Host> Pages<H> {
         let (rules, now, mut pressure) = (self.host.rules(), self.now(), Pressure::default());
         self.signals.unsettled.store(false, Relaxed);
         loop {
-            let mut history = self.history.lock();
-            let totals = self.totals();
-            pressure.grown += history.observe(&totals, &rules, now);
-            let surplus = history.surplus(&totals, &rules);
-            drop(history);
+            let surplus = self.with_history(|history| {
+                let totals = self.totals();
+                pressure.grown += history.observe(&totals, &rules, now);
+                history.surplus(&totals, &rules)
+            });
             pressure.crowded = surplus.crowded;
             let Some(bytes) = self.relieve(&surplus, effort.piece()) else {
                 self.set_marks(surplus.headroom);
@@ -87,6 +87,12 @@ impl<H: Host> Pages<H> {
                 return pressure;
             }
         }
+    }
+
+    /// Out of line, like each process-wide atomic, so that `bench/atomics.sh` can tell it apart.
+    #[inline(never)]
+    fn with_history<T>(&self, work: impl FnOnce(&mut History) -> T) -> T {
+        work(&mut self.history.lock())
     }
 
     fn set_marks(&self, headroom: Size) {
@@ -104,7 +110,7 @@ impl<H: Host> Pages<H> {
             let most =
                 Some(surplus.purge[kind as usize].max(surplus.urgent)).filter(|it| it.0 > 0)?;
             let bytes = self.give_back_oldest(&[kind], Way::Purge, most.min(piece), may_split)?;
-            self.history.lock().note_returned(kind, bytes, self.now());
+            self.with_history(|history| history.note_returned(kind, bytes, self.now()));
             Some(bytes)
         };
         let offer = |may_split: bool| {
@@ -249,7 +255,7 @@ impl<H: Host> Pages<H> {
                 && (pinned == Size::ZERO || dirty() > pinned)
         };
         let note = |kind: Kind, bytes: Size| {
-            self.history.lock().note_expired(kind, bytes);
+            self.with_history(|history| history.note_expired(kind, bytes));
             effort.goes_on(&self.host)
         };
         while has_loose(Kind::Mappings)
@@ -275,7 +281,7 @@ impl<H: Host> Pages<H> {
 
     /// Returns all dirty memory, and how many bytes the kernel took.
     pub fn purge_all(&self) -> Size {
-        self.history.lock().forget();
+        self.with_history(History::forget);
         let of_arena = |(id, account): (usize, &Account)| {
             // What other threads free meanwhile must not keep this going.
             let mut left =

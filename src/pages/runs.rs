@@ -278,13 +278,15 @@ impl<H: Host> Pages<H> {
             Usage::Doubtful(blocks) => {
                 self.hear_witnesses(id, |trust| trust.take_witness(blocks, len));
                 let trust = &mut self.arena(id).holdings.trust;
-                let draw =
-                    |taken| Some(taken + trust::risk(len).0).filter(|&it| it <= trust::BENEFIT.0);
-                trust.grant(blocks, len, || {
-                    self.benefit_taken.fetch_update(Relaxed, Relaxed, draw).is_ok()
-                })
+                trust.grant(blocks, len, || self.take_benefit(trust::risk(len)))
             }
         }
+    }
+
+    #[inline(never)]
+    fn take_benefit(&self, risk: Size) -> bool {
+        let draw = |taken| Some(taken + risk.0).filter(|&sum| sum <= trust::BENEFIT.0);
+        self.benefit_taken.fetch_update(Relaxed, Relaxed, draw).is_ok()
     }
 
     /// Looks at each witness that `next` gives, with the arena unlocked.

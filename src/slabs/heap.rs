@@ -152,11 +152,10 @@ impl<H: Host> Heap<H> {
         Some(())
     }
 
-    /// Moves the blocks in a shard's depots to their slabs, if it has taken none for `idle`.
-    /// `None`, here and below, if the effort is spent first.
-    pub fn drain_depots(&self, id: usize, idle: Duration, effort: &Effort) -> Option<()> {
-        let is_idle = self.pages.now().since(self.shard(id).taken_at()) >= idle;
-        for _ in Bin::all().take_while(|_| is_idle && self.drain_depot(id, None).is_some()) {
+    /// Moves the blocks in a shard's depots to their slabs. `None`, here and below, if the effort is
+    /// spent first.
+    pub fn drain_depots(&self, id: usize, effort: &Effort) -> Option<()> {
+        for _ in Bin::all().take_while(|_| self.drain_depot(id, None).is_some()) {
             effort.goes_on(&self.pages.host)?;
         }
         Some(())

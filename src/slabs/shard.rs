@@ -73,17 +73,12 @@ impl Shelf {
 
 pub struct Shelves {
     depot_bytes: Size,
-    taken_at: Moment,
     shelves: [Shelf; BINS],
 }
 
 impl Shelves {
     pub const fn new() -> Self {
-        Self {
-            depot_bytes: Size::ZERO,
-            taken_at: Moment(0),
-            shelves: [const { Shelf::new() }; BINS],
-        }
+        Self { depot_bytes: Size::ZERO, shelves: [const { Shelf::new() }; BINS] }
     }
 
     /// After a vanished thread's change: the bitmaps are true, so the rest is built from them. The
@@ -150,15 +145,9 @@ impl<'a, H: Host> Shard<'a, H> {
         Census { issued: shelf.slots - unused, unused, in_depot: shelf.depot.len() }
     }
 
-    /// When a thread of the shard last took blocks.
-    pub(super) fn taken_at(&self) -> Moment {
-        self.held.taken_at
-    }
-
     /// Fills the start of `out` from the depot, or else from the slabs. Returns how many.
     #[inline]
     pub(super) fn take(&mut self, bin: Bin, out: &mut [Address]) -> usize {
-        self.held.taken_at = self.pages.now();
         let shelf = &mut self.held.shelves[bin.index()];
         shelf.refusals = 0;
         let count = out.len().min(shelf.depot.len());

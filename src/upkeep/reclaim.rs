@@ -30,8 +30,6 @@ pub(super) enum Rung {
 #[derive(Clone, Copy)]
 pub(super) struct Climb {
     pub tour: Tour,
-    /// Depots whose shards have been active within this time are left.
-    depots_idle: Duration,
     /// The last rung to take.
     top: Rung,
     /// Gaps and pages go if they have been unused this long.
@@ -42,15 +40,16 @@ pub(super) struct Climb {
 }
 
 impl Climb {
-    pub const NONE: Self = Self::new(Tour::NONE, Duration::ZERO, Rung::Sleepers, Duration::ZERO);
+    pub const NONE: Self = Self::new(Tour::NONE, Rung::Sleepers, Duration::ZERO);
 
-    pub const fn new(tour: Tour, depots_idle: Duration, top: Rung, age: Duration) -> Self {
-        Self { tour, depots_idle, top, age, step: 0, gaps: Size::ZERO }
+    pub const fn new(tour: Tour, top: Rung, age: Duration) -> Self {
+        Self { tour, top, age, step: 0, gaps: Size::ZERO }
     }
 }
 
 impl<H: Host> Allocator<H> {
     /// Goes on with a climb. `None` if the effort is spent first.
+    #[inline(never)]
     pub(super) fn reclaim(&self, own: &Cache, climb: &mut Climb, effort: &Effort) -> Option<()> {
         let (caches, pages, age) = (&self.caches, self.pages(), climb.age);
         let places = Caches::<H>::BUCKETS.max(SAMPLED + 1);
@@ -67,9 +66,7 @@ impl<H: Host> Allocator<H> {
                     caches.visit_bucket(index, own, &mut climb.tour, effort)?;
                 }
                 Rung::Parked if is_seat => caches.visit_parked(index, &climb.tour, effort)?,
-                Rung::Depots if is_seat => {
-                    caches.heap.drain_depots(index, climb.depots_idle, effort)?
-                }
+                Rung::Depots if is_seat => caches.heap.drain_depots(index, effort)?,
                 Rung::Gaps if (is_seat || is_sampled) && has_gaps() => {
                     caches.heap.purge_gaps(index, age, effort, &mut climb.gaps)?;
                 }
@@ -90,12 +87,7 @@ impl<H: Host> Allocator<H> {
         const WAITS: usize = 3;
         let climb = |top: Rung| {
             self.pages().look_at_clock();
-            let mut climb = Climb::new(
-                self.caches.start_tour(Duration::ZERO),
-                Duration::ZERO,
-                top,
-                Duration::ZERO,
-            );
+            let mut climb = Climb::new(self.caches.start_tour(Duration::ZERO), top, Duration::ZERO);
             self.reclaim(own, &mut climb, &Effort::UNLIMITED);
             climb
         };

@@ -103,10 +103,7 @@ impl<H: Host> Allocator<H> {
             }
             self.caches.forget_shortage();
             let tour = self.caches.start_tour(if is_pressed { RESTING } else { ASLEEP.min(age) });
-            round.climb = match is_full {
-                true => Climb::new(tour, Duration::ZERO, Rung::Pages, age),
-                false => Climb::new(tour, RESTING, Rung::Depots, age),
-            };
+            round.climb = Climb::new(tour, if is_full { Rung::Pages } else { Rung::Parked }, age);
             round.full_at = if is_full { Some(now) } else { round.full_at };
         }
         round.is_under_way = self.reclaim(own, &mut round.climb, effort).is_none();

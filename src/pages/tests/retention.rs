@@ -100,6 +100,15 @@ fn the_settings_decide_how_much_is_kept_and_how_long() {
 }
 
 #[test]
+fn eager_purging_keeps_a_cycle_only_beside_as_much_in_use() {
+    let world = World::new(Fake::with(|fake| fake.snapshot.purge = Purge::Eager));
+    let steady = || [(); 4].map(|()| world.cycle(Size::mib(20), Size::kib(1020)))[3];
+    assert!(steady() > Size::mib(16));
+    world.build(Size::mib(30), Size::mib(1));
+    assert_eq!(steady(), Size::ZERO);
+}
+
+#[test]
 fn a_heap_that_may_not_shrink_reuses_a_huge_block_for_smaller_ones() {
     let world = World::new(Fake::with(|fake| fake.trim_threshold = Some(usize::MAX)));
     world.cycle(Size::mib(100), Size::mib(100) - Size::kib(4));
