@@ -79,8 +79,9 @@ impl<H: Host> Heap<H> {
             return borrowed;
         }
         let usage = match bin.shape().bytes(1) {
-            // A bin's first slab often stays almost empty.
-            _ if !has_slabs => Usage::Sparse,
+            // A bin's first slab often stays almost empty. The profiler's come and go, and on small
+            // pages they would make whatever reuses their runs fault.
+            _ if !has_slabs && home != SAMPLED => Usage::Sparse,
             size if size < DOUBTFUL_FROM => Usage::Dense,
             size => Usage::Doubtful(Doubtful { size, zeroed: false }),
         };
