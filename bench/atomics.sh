@@ -9,7 +9,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/callgrind.sh"
   'producer large 64' 'short-threads small' 'short-threads large 64' 'buffers small' 'buffers large'
 
 # The functions that write to a line that the whole process shares. None of them is inlined.
-shared='with_history|take_benefit|Budget::resize|start_tour|catch_up|add_segment|Directory|pool::map'
+shared='with_history|take_benefit|Budget::resize|start_tour|catch_up|add_segment|Directory|pool::(un)?map'
 shared+='|open_shard|epoch::|read_once|once_cell|vanished_threads|mailbox'
 
 echo "| row | on the lines of one cache, shard or arena | on process-wide lines |"

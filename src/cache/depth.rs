@@ -7,7 +7,6 @@ use super::claim::{Owned, Status};
 use super::seal::Column;
 use super::stack::{Keep, depth_of};
 use crate::config::bins::Bin;
-use crate::meta::pool::POOLS;
 use crate::os::address::{Address, Size};
 use crate::os::memory::{KIB, MIB};
 use crate::pages::{Host, purge::Effort};
@@ -113,8 +112,7 @@ impl<H: Host> Owned<'_, H> {
     fn set_order(&mut self, bin: Bin, order: u32) {
         let (stack, caches) = (self.stack(bin), self.0.caches);
         self.shed(bin, Keep::Newest(depth_of(order)), false);
-        let (state, pool) =
-            (&mut *self.0.state, &POOLS[caches.heap.pages.arena_of(self.0.books.shard)]);
+        let (state, pool) = (&mut *self.0.state, caches.pool(self.0.books.shard));
         let capacity = state.capacity + bin.shape().bytes(depth_of(order))
             - bin.shape().bytes(stack.0.depth());
         let is_covered = capacity <= state.grant.max(state.capacity)

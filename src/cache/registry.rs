@@ -6,7 +6,7 @@
 use super::claim::{Books, Claim, Owned};
 use super::{Cache, Modes, budget::Budget, stack::Stack};
 use crate::config::bins::Bin;
-use crate::meta::pool::{POOLS, Pool};
+use crate::meta::pool::{self, POOLS, Pool};
 use crate::os::address::Size;
 use crate::os::clock::ThreadClock;
 use crate::os::lock::{Guard, Lock, Recover};
@@ -157,7 +157,7 @@ impl<H: Host> Caches<H> {
         &self.buckets[scramble(key) % BUCKETS]
     }
 
-    fn pool(&self, shard: usize) -> &'static Pool {
+    pub(super) fn pool(&self, shard: usize) -> &'static Pool {
         &POOLS[self.heap.pages.arena_of(shard)]
     }
 
@@ -307,7 +307,7 @@ impl<H: Host> Caches<H> {
         // SAFETY: the chunks are big enough and aligned, and stay ours until `destroy`.
         unsafe {
             let Some(mut cache) = pool.take(size_of::<Cache>()).map(NonNull::cast::<Cache>) else {
-                pool.give(books.cast(), size_of::<Books>());
+                pool::give(books.cast(), size_of::<Books>());
                 return None;
             };
             books.write(Books::new(shard, pages.now()));
@@ -321,11 +321,10 @@ impl<H: Host> Caches<H> {
     /// The cache is in no thread's hands, and not in the registry, here and in `park`.
     pub(super) fn destroy(&self, cache: &'static Cache, books: &'static Books) {
         Owned::wait_for(cache, books, self).empty(&Effort::UNLIMITED);
-        let pool = self.pool(books.shard);
         // SAFETY: both came from the pool in `create`, and nothing refers to them any more.
         unsafe {
-            pool.give(NonNull::from(cache).cast(), size_of::<Cache>());
-            pool.give(NonNull::from(books).cast(), size_of::<Books>());
+            pool::give(NonNull::from(cache).cast(), size_of::<Cache>());
+            pool::give(NonNull::from(books).cast(), size_of::<Books>());
         }
     }
 

@@ -5,7 +5,7 @@ use super::seal::{Column, SEAL};
 use crate::config::bins::{Bin, Ruler, UNIT};
 use crate::config::header;
 use crate::config::snapshot::{HeaderMode, Route, Snapshot};
-use crate::meta::pool::{Pool, chunk_size};
+use crate::meta::pool::{self, Pool, chunk_size};
 use crate::os::address::Address;
 use core::cell::Cell;
 use core::ptr::{NonNull, null_mut};
@@ -271,7 +271,7 @@ impl Open<'_> {
     }
 
     /// Changes to an order that holds the present blocks. Fails if there is no memory.
-    pub fn set_order(self, order: u32, pool: &Pool) -> Option<()> {
+    pub fn set_order(self, order: u32, pool: &'static Pool) -> Option<()> {
         let (Self(stack), bytes) = (self, |order: u32| Stack::STEP << order);
         let (old, len, old_order) =
             ((stack.bottom() as *mut Address).wrapping_sub(1), stack.len(), stack.order());
@@ -288,7 +288,7 @@ impl Open<'_> {
                     new.copy_from_nonoverlapping(old, 1 + len);
                 }
                 if old_order > 0 {
-                    pool.give(NonNull::new_unchecked(old).cast(), bytes(old_order));
+                    pool::give(NonNull::new_unchecked(old).cast(), bytes(old_order));
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! A growable array in the pool.
 
-use super::pool::{POOL, chunk_size};
+use super::pool::{self, POOL, chunk_size};
 use core::ops::{Deref, DerefMut};
 use core::ptr::{self, NonNull};
 
@@ -120,7 +120,7 @@ impl<T: Copy> Drop for Array<T> {
     fn drop(&mut self) {
         if let Some(start) = self.start {
             // SAFETY: the elements fill more than half of the chunk, so this names its size.
-            unsafe { POOL.give(start.cast(), self.capacity as usize * size_of::<T>()) };
+            unsafe { pool::give(start.cast(), self.capacity as usize * size_of::<T>()) };
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::Allocator;
 use crate::cache::visit::{Tour, WATCH};
 use crate::cache::{Cache, Caches};
+use crate::meta::pool::POOLS;
 use crate::os::address::{Address, Size};
 use crate::pages::ledger::SAMPLED;
 use crate::pages::{Host, purge::Effort};
@@ -20,6 +21,8 @@ pub(super) enum Rung {
     /// The caches of finished threads.
     Parked,
     Depots,
+    /// The sheets that held those caches' stacks.
+    Pools,
     /// The free pages inside slabs.
     Gaps,
     /// Free units and spare mappings.
@@ -53,7 +56,8 @@ impl<H: Host> Allocator<H> {
     pub(super) fn reclaim(&self, own: &Cache, climb: &mut Climb, effort: &Effort) -> Option<()> {
         let (caches, pages, age) = (&self.caches, self.pages(), climb.age);
         let places = Caches::<H>::BUCKETS.max(SAMPLED + 1);
-        let rungs = [Rung::Sleepers, Rung::Parked, Rung::Depots, Rung::Gaps, Rung::Pages];
+        let rungs =
+            [Rung::Sleepers, Rung::Parked, Rung::Depots, Rung::Pools, Rung::Gaps, Rung::Pages];
         let has_gaps = || {
             let unused = pages.totals()[0].in_use.beyond(pages.issued());
             age.is_zero() || unused >= GAPS_FROM && !pages.host.rules().holds_on()
@@ -67,6 +71,11 @@ impl<H: Host> Allocator<H> {
                 }
                 Rung::Parked if is_seat => caches.visit_parked(index, &climb.tour, effort)?,
                 Rung::Depots if is_seat => caches.heap.drain_depots(index, effort)?,
+                Rung::Pools if index < pages.arena_count() => {
+                    while POOLS[index].release().is_some() {
+                        effort.goes_on(&pages.host)?;
+                    }
+                }
                 Rung::Gaps if (is_seat || is_sampled) && has_gaps() => {
                     caches.heap.purge_gaps(index, age, effort, &mut climb.gaps)?;
                 }
@@ -118,7 +127,7 @@ impl<H: Host> Allocator<H> {
         let may_help = size.0 <= pages.host.snapshot().hard_limit
             && (size <= at_most + Size::mib(64) || can_map(size - at_most));
         if may_help {
-            self.reclaim_now(own, Rung::Depots);
+            self.reclaim_now(own, Rung::Pools);
             // An eighth of `vm.max_map_count`.
             pages.unmap_free(8192, Size(1));
         }

@@ -5,7 +5,7 @@
 
 use super::traces::TraceId;
 use crate::config::bins::{Bin, UNIT};
-use crate::meta::pool::POOL;
+use crate::meta::pool::{self, POOL};
 use crate::os::address::{Address, Size};
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -134,11 +134,11 @@ fn replace(link: &AtomicUsize, old: usize, tag: usize, bytes: usize) -> Option<u
     unsafe {
         chunk.write_bytes(0, bytes);
         if let Err(theirs) = link.compare_exchange(old, new, AcqRel, Acquire) {
-            POOL.give(chunk, bytes);
+            pool::give(chunk, bytes);
             return Some(theirs);
         }
         if let Some((_, records)) = table(old) {
-            POOL.give(NonNull::from(records).cast(), size_of_val(records));
+            pool::give(NonNull::from(records).cast(), size_of_val(records));
         }
     }
     Some(new)
