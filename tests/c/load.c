@@ -159,3 +159,21 @@ CASE(threads_that_traded_blocks_stop_sharing_lines) {
   run_threads(2, trade_then_churn);
   report("after the churn", shared_lines());
 }
+
+static void *fill_every_stack_and_end(void *unused) {
+  void *blocks[24];
+  for (size_t size = 8; size <= TINY_MAX; size += size / 8 + 16) {
+    for (size_t i = 0; i < LENGTH(blocks); i++) blocks[i] = must(malloc(size));
+    free_all(blocks, LENGTH(blocks));
+  }
+  pthread_barrier_wait(&turn);
+  return unused;
+}
+
+CASE(threads_that_have_ended_leave_no_metadata) {
+  long before = resident();
+  pthread_barrier_init(&turn, NULL, 2000);
+  run_threads(2000, fill_every_stack_and_end);
+  malloc_trim(0);
+  COMPARE(resident() - before, <=, 8 * MIB);
+}

@@ -5,6 +5,7 @@ use crate::harness::{Case, MIB, Machine};
 
 cases!("load.c":
     a_trim_reaches_the_quiet_figure_at_once,
+    threads_that_have_ended_leave_no_metadata,
     the_kernel_can_take_what_a_sleeping_process_keeps,
 );
 
