@@ -35,8 +35,12 @@ fn the_exit_status_is_the_program_s() {
 #[test]
 fn the_profile_reaches_the_program_and_an_unknown_one_is_refused() {
     let sandbox = Sandbox::new();
-    sandbox.shell("hakmem run --profile lean -- printenv HAKMEM_PROFILE").prints("lean");
-    sandbox.shell("hakmem run --profile quick -- true").exits(2).complains("FAST, LEAN, DEBUG");
+    for name in ["DEFAULT", "FAST", "lean", "Server", "DEBUG", "mixed_tinyv3_c7_safe"] {
+        let line = format!("hakmem run --profile {name} -- printenv HAKMEM_PROFILE");
+        sandbox.shell(&line).exits(0).prints(name);
+    }
+    let refused = sandbox.shell("hakmem run --profile quick -- true");
+    refused.exits(2).complains("DEFAULT, FAST, LEAN, SERVER, DEBUG");
 }
 
 #[test]

@@ -2,13 +2,11 @@
 
 use crate::{complain, library, program};
 use anyhow::Result;
-use clap::builder::PossibleValuesParser;
+use clap::builder::PossibleValue;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
-
-const PROFILES: [&str; 4] = ["MIXED_TINYV3_C7_SAFE", "FAST", "LEAN", "DEBUG"];
 
 /// The statuses that shells give.
 const NOT_EXECUTABLE: u8 = 126;
@@ -22,8 +20,8 @@ const NOT_FOUND: u8 = 127;
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment, after_help = EXAMPLES)]
 pub struct Options {
-    /// Set HAKMEM_PROFILE: the default, no header checks, least memory, or every check
-    #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(PROFILES))]
+    /// Set HAKMEM_PROFILE
+    #[arg(long, ignore_case = true, value_parser = profiles())]
     profile: Option<String>,
 
     #[command(flatten)]
@@ -32,6 +30,16 @@ pub struct Options {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+fn profiles() -> [PossibleValue; 5] {
+    [
+        PossibleValue::new("DEFAULT").alias("MIXED_TINYV3_C7_SAFE").help("The defaults"),
+        PossibleValue::new("FAST").help("No header, and none of its checks"),
+        PossibleValue::new("LEAN").help("The least memory"),
+        PossibleValue::new("SERVER").help("A thread gives memory back while the program is idle"),
+        PossibleValue::new("DEBUG").help("Every check"),
+    ]
 }
 
 const EXAMPLES: &str = "\
