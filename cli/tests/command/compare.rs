@@ -226,6 +226,16 @@ fn a_bad_request_is_refused_before_anything_runs() {
 }
 
 #[test]
+fn checking_the_settings_leaves_no_heap_profile() {
+    let sandbox = Sandbox::new();
+    for setting in ["HAKMEM_HEAP_PROFILE=hakmem.heap", "HAKMEM_HEAP_PROFILE_SIGNAL=USR1"] {
+        let line = format!("hakmem compare --arm {setting} -- absent");
+        sandbox.shell(&line).exits(2).complains("absent: not found");
+        assert!(!sandbox.path("hakmem.heap").exists(), "{setting}");
+    }
+}
+
+#[test]
 fn every_format_keeps_a_user_s_text_as_text() {
     let sandbox = Sandbox::new();
     let name = "a <b> & \"c|d\".so";

@@ -120,12 +120,11 @@ fn parse_settings(text: &str) -> Result<Settings> {
 /// makes of these. Under `HAKMEM_VERBOSE` it lists every variable that it reads.
 fn check_settings(arm: &Arm) -> Result<()> {
     const VERBOSE: &str = "HAKMEM_VERBOSE";
-    // The probe would leave a heap profile among the program's own.
-    let environment = arm.environment().into_iter();
-    let environment = environment.filter(|(name, _)| name != "HAKMEM_HEAP_PROFILE");
     let probe = clean_command("/proc/self/exe")
         .arg("--version")
-        .envs(environment)
+        .envs(arm.environment())
+        // Or the probe would leave a profile among the program's own, even for the signal alone.
+        .env("HAKMEM_HEAP_PROFILE", "off")
         .env(VERBOSE, "1")
         .output();
     let said = String::from_utf8_lossy(&probe?.stderr).into_owned();
