@@ -1,6 +1,6 @@
 //! The hardware and the versions behind a run's figures.
 
-use crate::rows::{PROGRAMS, installed};
+use crate::suite::{PROGRAMS, installed};
 use anyhow::{Context, Result, ensure};
 use regex_lite::Regex;
 use std::collections::BTreeSet;

@@ -10,6 +10,7 @@ mod race;
 mod results;
 mod rows;
 mod store;
+mod suite;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -21,10 +22,11 @@ use compare::Compare;
 use race::Plan;
 use regex_lite::{Regex, RegexBuilder};
 use results::{Outcome, Results, Sitting};
-use rows::{Group, Row, Suite};
+use rows::{Group, Row};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Instant;
+use suite::Suite;
 
 const RUNS: u16 = 3;
 const MILLISECONDS: u16 = 300;

@@ -175,13 +175,10 @@ fn switches(results: &Results) -> Table {
         let [off, on] = ["off", "on"].map(|arm| row.entry(arm)?.summary(|run| 1.0 / run.ns));
         if let Some((off, on)) = off.zip(on) {
             let change = Difference::between(&off, &on, Metric::Throughput);
-            cells.extend([
-                format!("{:+.1}%", change.percent),
-                format!("{:+.1}% to {:+.1}%", change.low_percent, change.high_percent),
-                format!("{:+.1}%", change.median_percent),
-                ratio(row.share("on", "off", Entry::peak_mib)),
-                format!("{}{}", change.verdict, if change.noisy { " (noisy)" } else { "" }),
-            ]);
+            let [mean, interval, verdict] = change.cells();
+            let median = format!("{:+.1}%", change.median_percent);
+            let peak = ratio(row.share("on", "off", Entry::peak_mib));
+            cells.extend([mean, interval, median, peak, verdict]);
         }
         cells
     };

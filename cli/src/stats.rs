@@ -119,6 +119,15 @@ pub struct Difference {
 }
 
 impl Difference {
+    /// The speed, its interval and the verdict, as tables show them.
+    pub fn cells(&self) -> [String; 3] {
+        [
+            format!("{:+.1}%", self.percent),
+            format!("{:+.1}% to {:+.1}%", self.low_percent, self.high_percent),
+            format!("{}{}", self.verdict, if self.noisy { " (noisy)" } else { "" }),
+        ]
+    }
+
     /// Both summaries must be of two or more positive figures.
     pub fn between(baseline: &Summary, candidate: &Summary, metric: Metric) -> Self {
         let to_percent = |ratio: f64| 100.0 * ratio - 100.0;

@@ -34,7 +34,8 @@ pub fn svg(report: &Report) -> String {
         let missing = if arm.failure.is_some() { "failed" } else { "too few runs" };
         let mut caption = figure.map_or(missing.into(), |it| quantity(it.mean, report.metric));
         if let Some(difference) = &arm.difference {
-            caption += &format!(", speed {:+.1}%, {}", difference.percent, verdict(difference));
+            let [speed, _, verdict] = difference.cells();
+            caption += &format!(", speed {speed}, {verdict}");
         }
         Bar {
             label: arm.name.clone(),
@@ -116,11 +117,7 @@ fn main_row(arm: &ArmReport, metric: Metric) -> Vec<String> {
         ]
     });
     let judgement = match &arm.difference {
-        Some(found) => [
-            format!("{:+.1}%", found.percent),
-            format!("{:+.1}% to {:+.1}%", found.low_percent, found.high_percent),
-            verdict(found),
-        ],
+        Some(found) => found.cells(),
         None => ["", "", if arm.failure.is_some() { "FAILED" } else { "" }].map(String::from),
     };
     [arm.name.clone()].into_iter().chain(figures).chain(judgement).collect()
@@ -148,10 +145,6 @@ fn table(rows: &Rows, preset: &str, clean: fn(&str) -> String) -> String {
         column.set_cell_alignment(CellAlignment::Right);
     }
     table.trim_fmt()
-}
-
-fn verdict(difference: &Difference) -> String {
-    format!("{}{}", difference.verdict, if difference.noisy { " (noisy)" } else { "" })
 }
 
 /// A sentence for each failure and each verdict, and then the notes.
