@@ -1,6 +1,6 @@
 //! Memory follows the load.
 
-use crate::harness::settings::{HEADER_MODE, PROFILE, PURGE};
+use crate::harness::settings::{HARD_LIMIT, HEADER_MODE, PROFILE, PURGE};
 use crate::harness::{Case, MIB, Machine};
 
 cases!("load.c":
@@ -17,21 +17,19 @@ fn a_quiet_process_gives_memory_back() {
 #[test]
 fn calls_of_any_size_and_in_any_mode_keep_the_tick_going() {
     let case = Case::new("load.c", "a_quiet_process_gives_memory_back").env(PURGE, "300ms");
-    case.clone().arg(100).env(HEADER_MODE, "OFF").passes();
-    case.clone().arg(5000).passes();
-    case.arg(MIB).passes();
+    let of_size = |size: usize| case.clone().arg(size);
+    Case::all_pass(&[of_size(100).env(HEADER_MODE, "OFF"), of_size(5000), of_size(MIB)]);
 }
 
 #[test]
 fn the_background_thread_works_alone_takes_no_signal_and_ends() {
-    for name in [
-        "serves_a_process_that_makes_no_call_and_its_child",
-        "takes_no_signal",
-        "ends_with_the_last_other",
-    ] {
-        let case = Case::new("load.c", &format!("the_background_thread_{name}"));
-        case.env(PROFILE, "SERVER").env(PURGE, "300ms").passes();
-    }
+    let names = [
+        "the_background_thread_serves_a_process_that_makes_no_call_and_its_child",
+        "the_background_thread_takes_no_signal",
+        "the_background_thread_ends_with_the_last_other",
+    ];
+    let case = |name| Case::new("load.c", name).env(PROFILE, "SERVER").env(PURGE, "300ms");
+    Case::all_pass(&names.map(case));
 }
 
 #[test]
@@ -45,7 +43,7 @@ fn the_cgroup_limits_what_is_kept() {
 #[test]
 fn the_hard_limit_fails_calls_and_recovers() {
     Case::new("limits.c", "the_hard_limit_fails_calls_and_recovers")
-        .env("HAKMEM_HARD_LIMIT", "64M")
+        .env(HARD_LIMIT, "64M")
         .passes();
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
-use std::{env, fs, process};
+use std::{env, fs};
 
 const SUPPORT: [&str; 6] =
     ["main.c", "mappings.c", "blocks.c", "process.c", "kernel.c", "workload.c"];
@@ -70,16 +70,7 @@ fn support_objects() -> [PathBuf; SUPPORT.len()] {
 }
 
 fn compile_once(source: &str, extension: &str, finish: impl FnOnce(&mut Command)) -> PathBuf {
-    static BUILT: LazyLock<Mutex<HashMap<PathBuf, Arc<OnceLock<()>>>>> =
-        LazyLock::new(Mutex::default);
-
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(target());
-    let output = directory.join(source).with_extension(extension);
-    let built = Arc::clone(BUILT.lock().unwrap().entry(output.clone()).or_default());
-    built.get_or_init(|| {
-        fs::create_dir_all(output.parent().unwrap()).unwrap();
-        // Another run of the suite may be executing the old file, so replace it in one step.
-        let draft = output.with_extension(format!("{extension}.{}", process::id()));
+    once_per_run(Path::new(source).with_extension(extension), |draft| {
         let is_cpp = source.ends_with(".cpp");
         let mut compiler = compiler(is_cpp);
         if is_cpp {
@@ -89,11 +80,34 @@ fn compile_once(source: &str, extension: &str, finish: impl FnOnce(&mut Command)
             compiler.arg("-std=gnu11");
         }
         compiler.args(["-fno-builtin", "-pthread", "-U_FORTIFY_SOURCE"]);
-        compiler.args(["-D_GNU_SOURCE", "-o"]).arg(&draft);
+        compiler.args(["-D_GNU_SOURCE", "-o"]).arg(draft);
         compiler.arg(repository().join("tests/c").join(source));
         finish(&mut compiler);
         output_of(&mut compiler);
-        fs::rename(draft, &output).unwrap();
+    })
+}
+
+/// The file `name` in the build folder. The run's first caller has `make` write a draft of it.
+pub(super) fn once_per_run(name: impl AsRef<Path>, make: impl FnOnce(&Path)) -> PathBuf {
+    static MADE: LazyLock<Mutex<HashMap<PathBuf, Arc<OnceLock<()>>>>> =
+        LazyLock::new(Mutex::default);
+
+    let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join(target()).join(name);
+    let made = Arc::clone(MADE.lock().unwrap().entry(output.clone()).or_default());
+    made.get_or_init(|| {
+        fs::create_dir_all(output.parent().unwrap()).unwrap();
+        // nextest has a process for each test. This file is their lock, and names their run.
+        let stamp = output.with_added_extension("run");
+        let lock = fs::File::options().create(true).append(true).open(&stamp).unwrap();
+        lock.lock().unwrap();
+        let run = env::var("NEXTEST_RUN_ID").unwrap_or_default();
+        if run.is_empty() || fs::read_to_string(&stamp).unwrap() != run {
+            // Another run may be executing the old file, so replace it in one step.
+            let draft = output.with_added_extension("draft");
+            make(&draft);
+            fs::rename(draft, &output).unwrap();
+            fs::write(&stamp, run).unwrap();
+        }
     });
     output
 }

@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::{env, fmt};
+use std::{env, fmt, thread};
 
 use itertools::Itertools;
 
@@ -126,6 +126,15 @@ impl Case {
         let outcome = self.succeeds();
         assert!(outcome.stderr.is_empty(), "unexpected message\n{outcome}");
         outcome
+    }
+
+    /// Runs cases that mostly sleep, side by side. Each must pass.
+    pub fn all_pass(cases: &[Self]) {
+        thread::scope(|scope| {
+            for case in cases {
+                scope.spawn(|| case.passes());
+            }
+        });
     }
 
     /// Runs the case, which must die of `SIGABRT`.
