@@ -103,6 +103,7 @@ impl Place {
         match bin {
             Bin::LARGE if address == unit.first_block() => Self::Big(Big::Large(unit)),
             Bin::LARGE => Self::Interior,
+            Bin::NONE => Self::Freed,
             _ => Self::Slab(bin),
         }
     }

@@ -24,7 +24,7 @@ pub const SHARDS: usize = SAMPLED + 1;
 pub struct Tally<T = Size>(AtomicUsize, PhantomData<T>);
 
 impl<T: Into<usize>> Tally<T> {
-    const fn new() -> Self {
+    pub const fn new() -> Self {
         Self(AtomicUsize::new(0), PhantomData)
     }
 
@@ -159,6 +159,9 @@ pub struct Totals {
 pub struct Ledger {
     pub arenas: [Account; ARENAS],
     pub shards: [Issued; SHARDS],
+    /// The slabs of private heaps, and how many of those accounts have been used.
+    pub keepers: [Issued; THREAD_SHARDS],
+    open_keepers: AtomicUsize,
     /// No arena or thread shard above this one has been used.
     highest: AtomicUsize,
     /// A copy of the accounts' highest peak, which a race may leave too low.
@@ -202,6 +205,8 @@ impl Ledger {
         Self {
             arenas: [const { account() }; ARENAS],
             shards: [const { Issued::new() }; SHARDS],
+            keepers: [const { Issued::new() }; THREAD_SHARDS],
+            open_keepers: AtomicUsize::new(0),
             highest: AtomicUsize::new(0),
             last_peak: Tally::new(),
         }
@@ -212,6 +217,19 @@ impl Ledger {
         if shard >= self.thread_shards() {
             self.highest.fetch_max(shard, Relaxed);
         }
+    }
+
+    #[inline]
+    pub fn open_keeper(&self, keeper: usize) {
+        if keeper >= self.keepers() {
+            self.open_keepers.fetch_max(keeper + 1, Relaxed);
+        }
+    }
+
+    /// How many keepers are in use.
+    #[inline]
+    pub fn keepers(&self) -> usize {
+        self.open_keepers.load(Relaxed)
     }
 
     /// How many thread shards are in use.
@@ -247,7 +265,8 @@ impl Ledger {
 
     fn all_issued(&self, arenas: usize) -> impl Iterator<Item = &Issued> + Clone {
         let big = self.open_arenas(arenas).iter().map(|account| &account.big);
-        self.open_shards().map(|shard| &self.shards[shard]).chain(big)
+        let shards = self.open_shards().map(|shard| &self.shards[shard]);
+        shards.chain(&self.keepers[..self.keepers()]).chain(big)
     }
 
     pub fn issued(&self, arenas: usize) -> Size {

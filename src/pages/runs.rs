@@ -56,9 +56,21 @@ impl<H: Host> Pages<H> {
         Some(taken)
     }
 
+    /// Makes the window show an unpublished slab as it does a large block, which tells `free` that
+    /// the unit has a descriptor to ask.
+    pub fn publish_indirectly(&self, first: Unit) {
+        let units = (0..first.bin().shape().units).map(|depth| first.offset(depth.into()));
+        units.for_each(|unit| self.host.window().publish(unit, Bin::LARGE));
+    }
+
     /// Takes a slab's run back. This makes no system call, so a shard's lock may be held.
     pub fn give_slab(&self, run: Run) {
         let tiny = run.first().bin().is_tiny();
+        self.give_slab_as(run, tiny);
+    }
+
+    /// Unless the run goes back as a `tiny` slab, the next such slab removes what looks like headers.
+    pub fn give_slab_as(&self, run: Run, tiny: bool) {
         (0..run.units().0)
             .for_each(|it| self.mark(run.first().offset(it as isize), Bin::NONE, true));
         self.give_run(run, tiny, |_| {});
@@ -268,8 +280,10 @@ impl<H: Host> Pages<H> {
     /// The pages for `len` fresh bytes of an arena.
     pub(super) fn choose_backing(&self, id: usize, usage: Usage, len: Size) -> Backing {
         let shards = self.ledger.open_shards().filter(|&shard| self.arena_of(shard) == id);
-        let issued =
-            shards.map(|shard| &self.ledger.shards[shard]).chain([&self.ledger.arenas[id].big]);
+        let keepers = (0..self.ledger.keepers()).filter(|&keeper| self.arena_of(keeper) == id);
+        let issued = (shards.map(|shard| &self.ledger.shards[shard]))
+            .chain(keepers.map(|keeper| &self.ledger.keepers[keeper]))
+            .chain([&self.ledger.arenas[id].big]);
         let is_big = || len + issued.map(|it| it.bytes.get()).sum() >= HUGE_PAGES_FROM;
         match usage {
             Usage::Sparse => Backing::Small,

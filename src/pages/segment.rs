@@ -9,7 +9,7 @@ use crate::os::memory::{KIB, MIB};
 use core::cell::{Cell, UnsafeCell};
 use core::num::NonZeroUsize;
 use core::ops::Range;
-use core::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU8, AtomicU16, AtomicUsize, Ordering::Relaxed};
 
 pub const SEGMENT: usize = 64 * MIB;
 pub const SEGMENT_UNITS: usize = SEGMENT / UNIT;
@@ -52,7 +52,7 @@ pub(super) struct Head {
     pub occupancy: UnsafeCell<Occupancy>,
 }
 
-/// What a unit is used for. The cells belong to the lock of the shard that owns the slab.
+/// What a unit is used for. The cells belong to the lock of the slab's shard or keeper.
 #[repr(C, align(64))]
 pub struct Descriptor {
     bin: AtomicU8,
@@ -60,6 +60,8 @@ pub struct Descriptor {
     pub depth: AtomicU8,
     /// One more than the index of the slab's shard, or 0.
     pub owner: AtomicU8,
+    /// The same for the keeper of a private heap's slab or large block.
+    pub keeper: AtomicU8,
     /// Where the run's first block starts in it.
     pub first: AtomicU16,
     /// The length of a large block's run.
@@ -73,7 +75,15 @@ pub struct Descriptor {
     pub used_at: Cell<Moment>,
     pub previous: Cell<Option<Unit>>,
     pub next: Cell<Option<Unit>>,
+    /// The address of the run's private heap, or 0. The next two are only for such a slab.
+    pub heap: AtomicUsize,
+    /// How many of its blocks the profiler has sampled.
+    pub samples: AtomicU16,
+    /// Unused slots that are out while their pages are purged.
+    pub away: Cell<u16>,
 }
+
+const _: () = assert!(size_of::<Descriptor>() == 64);
 
 /// # Safety
 /// `address` lies in one of our segments.
@@ -116,6 +126,11 @@ impl Segment {
 
     pub fn unit(self, index: usize) -> Unit {
         self.0.offset(index as isize)
+    }
+
+    /// Those that runs are made of.
+    pub fn units(self) -> impl Iterator<Item = Unit> {
+        (METADATA_UNITS..SEGMENT_UNITS).map(move |index| self.unit(index))
     }
 
     pub(super) fn addresses(self, units: &Range<usize>) -> Range<Address> {
