@@ -163,6 +163,7 @@ check_destdir_holds_every_file_and_is_named_in_none() {
   diff <(find stage -type f -printf '%P %m\n' -o -type l -printf '%P -> %l\n' | LC_ALL=C sort) - <<END
 opt/hakmem/bin/hakmem 755
 opt/hakmem/include/hakmem.h 644
+opt/hakmem/include/hakmem_pmr.hpp 644
 opt/hakmem/lib/cmake/hakmem/hakmem-config-version.cmake 644
 opt/hakmem/lib/cmake/hakmem/hakmem-config.cmake 644
 opt/hakmem/lib/hakmem/anchor.o 644

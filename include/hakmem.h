@@ -66,6 +66,33 @@ void *hakmem_get_heap_profile(size_t *size);
  * it, so the difference of two calls is what the code between them allocated. */
 uint64_t hakmem_thread_allocated(void);
 
+/* A private heap: blocks that are freed together. docs/heaps.md has the details.
+ *
+ * One thread at a time allocates from a heap, and it may be another each time. free, realloc and
+ * malloc_usable_size take its blocks from any thread. realloc stays in the heap, and so counts as
+ * allocating from it. */
+typedef struct hakmem_heap hakmem_heap_t;
+
+/* An empty heap, or NULL and ENOMEM. hakmem_heap_used never passes `limit`, unless that is 0. */
+hakmem_heap_t *hakmem_heap_new(size_t limit);
+
+/* Like their namesakes. A block that would pass the limit gives NULL and ENOMEM. */
+void *hakmem_heap_malloc(hakmem_heap_t *heap, size_t size);
+void *hakmem_heap_calloc(hakmem_heap_t *heap, size_t count, size_t size);
+void *hakmem_heap_aligned_alloc(hakmem_heap_t *heap, size_t alignment, size_t size);
+
+/* The bytes in the heap's live blocks, each with its whole slot. */
+size_t hakmem_heap_used(const hakmem_heap_t *heap);
+
+/* Both free every block, and the second the heap too, unless that is NULL. No other thread may be
+ * using the heap or one of its blocks. */
+void hakmem_heap_reset(hakmem_heap_t *heap);
+void hakmem_heap_destroy(hakmem_heap_t *heap);
+
+/* Takes any live block, or NULL. Returns it, or frees it and returns a copy in a fuller slab, with
+ * the same usable size, alignment and heap. It never fails. */
+void *hakmem_compact(void *block);
+
 #ifdef __cplusplus
 }
 #endif

@@ -111,7 +111,7 @@ ln --symbolic --force "$soname" "$destination/$libdir/libhakmem.so"
 ln --symbolic --force hakmem/anchor.o "$destination/$libdir/libhakmem-anchor.a"
 put 644 "$libdir/cmake/hakmem" "$work"/*.cmake
 put 644 "$libdir/pkgconfig" "$work/hakmem.pc"
-put 644 include "$root/include/hakmem.h"
+put 644 include "$root"/include/{hakmem.h,hakmem_pmr.hpp}
 put 755 bin "$built/hakmem"
 put 644 share/man/man1 "$root/docs/hakmem.1"
 put 644 share/doc/hakmem "$root"/LICENSE-{APACHE,MIT}

@@ -41,13 +41,15 @@ mod slabs;
 
 mod cache;
 
+mod heaps;
+
 mod upkeep;
 
 mod observe;
 
 mod entry;
 
-pub use entry::global::Hakmem;
+pub use entry::{compact::compact, global::Hakmem, heaps::owned::Heap};
 pub use observe::stats::{BinStats, Stats};
 
 use observe::stats::Reading;
@@ -170,12 +172,18 @@ pub mod internal {
     pub use crate::config::bins::MIN_ALIGN;
     pub use crate::entry::arms::{enter_monolithic, enter_unified};
     pub use crate::entry::free::free;
+    pub mod heaps {
+        pub use crate::entry::heaps::{
+            allocate, allocate_aligned, allocate_zeroed, create, destroy, reset, used,
+        };
+    }
     pub use crate::entry::malloc::{
         allocate, allocate_aligned, allocate_zeroed, take_cached, take_over_aligned,
     };
     pub use crate::entry::realloc::{reallocate, usable_size};
     pub use crate::entry::sizes::{owns, resize_in_place, usable_size_for};
     pub use crate::entry::tick::{set_perturb, set_trim_threshold};
+    pub use crate::heaps::PrivateHeap;
     pub use crate::observe::stats::Reading;
     pub use crate::os::c_library::{keeping_errno, lend_record, set_errno};
     pub use crate::os::foreign::{Allocator, MIMALLOC, TCMALLOC, jemalloc};

@@ -27,6 +27,7 @@ macro_rules! export {
 
 mod allocation;
 mod bound;
+mod heaps;
 mod inspection;
 mod mallocx;
 mod operators;

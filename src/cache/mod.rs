@@ -15,7 +15,7 @@ use crate::os::{address::Address, tls};
 use crate::slabs::block::FreeBlock;
 use claim::Books;
 use core::cell::Cell;
-use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst, compiler_fence};
 use seal::Column;
 use stack::{Lane, Stack};
 
@@ -58,6 +58,9 @@ pub struct Cache {
     pub metered_mode: Cell<Option<HeaderMode>>,
     pub arm: Cell<Arm>,
     modes: Cell<Modes>,
+    /// The thread is using a private heap without a lock, and has been asked to let go of one.
+    pub is_in_front: AtomicBool,
+    pub has_revoked_front: AtomicBool,
     pub meter: Meter,
     pub sampler: Sampler,
     /// The rest. `BLANK` has none: it is always empty, always full and never written.
@@ -85,6 +88,8 @@ impl Cache {
             bare_limit: Cell::new(0),
             mid_span: Cell::new(0),
             arm: Cell::new(Arm::General),
+            is_in_front: AtomicBool::new(false),
+            has_revoked_front: AtomicBool::new(false),
             metered_mode: Cell::new(None),
             modes: Cell::new(Modes { samples: false, meters: false, perturbs: false }),
             meter: Meter::new(),
@@ -124,6 +129,7 @@ impl Cache {
         self.mid_span.set(if is_plain { (MID_MAX - TINY_MAX) as u32 } else { 0 });
         self.arm.set(arm);
         self.modes.set(modes);
+        self.stack(Bin::LARGE).set_lane(Lane::Indirect);
         for bin in Bin::all() {
             self.stack(bin).set_lane(match Lane::of(bin, snapshot) {
                 _ if modes.perturbs => Lane::Cold,
@@ -191,10 +197,20 @@ impl Cache {
     #[inline(always)]
     pub unsafe fn pop_counted(&self, stack: &Stack) -> Option<Address> {
         // SAFETY: the caller's promise.
+        unsafe { self.counted(|| stack.pop_word().map(Address)) }
+    }
+
+    /// Counts an allocation that `pop` serves, and gives nothing if the tick is due.
+    ///
+    /// # Safety
+    /// As for `count_down`.
+    #[inline(always)]
+    pub unsafe fn counted(&self, pop: impl FnOnce() -> Option<Address>) -> Option<Address> {
+        // SAFETY: the caller's promise.
         if unsafe { self.count_down() }
-            && let Some(word) = stack.pop_word()
+            && let Some(block) = pop()
         {
-            return Some(Address(word));
+            return Some(block);
         }
         // The general path will count the call. The fence keeps this out of the path above.
         compiler_fence(SeqCst);

@@ -25,6 +25,8 @@ pub enum Lane {
     /// As `Lane::of` says, with the call counted.
     Counted,
     Monolithic,
+    /// Not a bin's: the unit's descriptor says whether it is a large block or a private heap's slab.
+    Indirect,
 }
 
 impl Lane {

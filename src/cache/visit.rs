@@ -4,7 +4,7 @@ use super::claim::{Books, Claim, Owned, Status};
 use super::seal::Column;
 use super::{Cache, Caches};
 use crate::config::bins::Bin;
-use crate::os::address::Size;
+use crate::os::{address::Size, clock::ThreadClock};
 use crate::pages::{Host, purge::Effort};
 use crate::slabs::block::Batch;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -44,6 +44,10 @@ pub struct Tour {
 
 impl Tour {
     pub const NONE: Self = Self { number: 0, idle: Duration::ZERO, has_sealed: false };
+
+    pub fn idle(&self) -> Duration {
+        self.idle
+    }
 }
 
 impl<H: Host> Caches<H> {
@@ -99,6 +103,29 @@ impl<H: Host> Caches<H> {
         emptied
     }
 
+    /// A thread's CPU time, which is zero once it has ended, and the wall's around that reading.
+    pub fn read_clocks(&self, clock: ThreadClock) -> Option<(Duration, [Duration; 2])> {
+        let host = &self.heap.pages.host;
+        let before = host.fine_time();
+        let cpu = match host.cpu_time(clock) {
+            Err(libc::EINVAL) => Duration::ZERO,
+            reading => reading.ok()?,
+        };
+        Some((cpu, [before, host.fine_time()]))
+    }
+
+    /// Calls `visit`, under a lock, with the cache at `address` and its thread, if one has it.
+    pub fn with_cache_at<T>(
+        &self,
+        address: usize,
+        visit: impl Fn(&Cache, ThreadClock) -> T,
+    ) -> Option<T> {
+        let pick = |cache: &Cache, books: &Books| {
+            (&raw const *cache as usize == address).then(|| visit(cache, books.entry.clock()))
+        };
+        (0..Self::BUCKETS).find_map(|bucket| self.find_in_bucket(bucket, pick))
+    }
+
     /// How many blocks of each bin a cache holds.
     pub(super) fn count(&self, cache: &Cache, books: &Books, mut add: impl FnMut(Bin, usize)) {
         let claim = books.was_visited().then(|| Claim::try_new(cache, self)).flatten();
@@ -110,27 +137,18 @@ impl<H: Host> Caches<H> {
 }
 
 impl<H: Host> Claim<'_, H> {
-    /// The owner's CPU time, which is zero once it has ended, and the wall's around that reading.
-    fn clocks(&self) -> Option<(Duration, [Duration; 2])> {
-        let host = &self.caches.heap.pages.host;
-        let before = host.fine_time();
-        let cpu = match host.cpu_time(self.books.entry.clock()) {
-            Err(libc::EINVAL) => Duration::ZERO,
-            reading => reading.ok()?,
-        };
-        Some((cpu, [before, host.fine_time()]))
-    }
-
     fn watch(&mut self) {
         fence(SeqCst);
         let watching = |(cpu, [_, wall]): (_, [_; 2])| Visit::Watching { cpu, wall };
-        self.state.visit = self.clocks().map_or(Visit::None, watching);
+        self.state.visit =
+            self.caches.read_clocks(self.books.entry.clock()).map_or(Visit::None, watching);
     }
 
     fn visit(&mut self, tour: &mut Tour, effort: &Effort) -> Option<()> {
         self.state.evicted |= tour.idle.is_zero();
         if let Visit::Watching { cpu, wall } = self.state.visit
-            && let Some((cpu_now, [wall_now, _])) = self.clocks()
+            && let Some((cpu_now, [wall_now, _])) =
+                self.caches.read_clocks(self.books.entry.clock())
             && let watched = wall_now.saturating_sub(wall)
             && watched >= WATCH
         {

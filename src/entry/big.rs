@@ -1,8 +1,9 @@
 //! Large and huge blocks, which come straight from the page heap.
 
-use super::{general, tick};
+use super::{general, heaps, tick};
 use crate::cache::Cache;
 use crate::config::bins::{MAX_REQUEST, MID_MAX, UNIT};
+use crate::heaps::PrivateHeap;
 use crate::observe::profile;
 use crate::os::address::{Address, Size};
 use crate::os::memory::page_size;
@@ -11,13 +12,15 @@ use crate::upkeep::{ALLOCATOR, HEAP, thread};
 
 #[inline(never)]
 pub fn allocate(
+    heap: Option<&PrivateHeap>,
     cache: &'static Cache,
     size: usize,
     align: usize,
     purpose: Purpose,
 ) -> Option<Address> {
     let take = || HEAP.pages.take_big(ALLOCATOR.shard(cache), Size(size), Size(align), purpose);
-    ALLOCATOR.slowly(cache, Size::ZERO, take).map(Big::address)
+    let block = ALLOCATOR.slowly(cache, Size::ZERO, take)?;
+    heap.map_or(Some(block), |heap| heaps::adopt(heap, cache, block)).map(Big::address)
 }
 
 /// # Safety
@@ -25,6 +28,7 @@ pub fn allocate(
 #[inline(never)]
 pub unsafe fn free(block: Big) {
     profile::forget(block.address().0);
+    heaps::disown(block);
     // SAFETY: the caller's promise.
     ALLOCATOR.slowly(Cache::current(), block.len(), || unsafe { HEAP.pages.give_big(block) });
 }
@@ -46,6 +50,7 @@ pub unsafe fn resize(block: Big, size: usize, align: usize) -> Option<Address> {
     let (cache, forgotten) = (thread::cache(), profile::forget(address.0));
     // SAFETY: the caller's promise. `mremap` keeps no alignment beyond a page.
     let resize = || unsafe { HEAP.pages.resize_big(block, Size(size), align <= page_size()) };
+    let resize = || heaps::resize_within_limit(block, size, resize);
     let Some(resized) = ALLOCATOR.slowly(cache, Size(usable.saturating_sub(size)), resize) else {
         forgotten.inspect(|&sample| profile::restore(address.0, sample));
         return None;

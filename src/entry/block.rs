@@ -11,7 +11,7 @@ use crate::os::{address::Address, foreign::ForeignBlock};
 use crate::pages::big::{Big, Place};
 use crate::pages::{WINDOW, segment::Unit};
 use crate::slabs::{live::LiveByte, slab::Slab};
-use crate::upkeep::HEAP;
+use crate::upkeep::{ALLOCATOR, HEAP};
 
 #[derive(Clone, Copy)]
 pub enum Block {
@@ -46,7 +46,7 @@ pub unsafe fn is_live(
             }
             Lane::LiveByte => LiveByte::of(address).is_live(),
             Lane::NoHeader => true,
-            Lane::Cold | Lane::Counted | Lane::Monolithic => false,
+            Lane::Cold | Lane::Counted | Lane::Monolithic | Lane::Indirect => false,
         }
     }
 }
@@ -74,10 +74,12 @@ impl Block {
         // SAFETY: the window and the page heap each say what the address's unit is marked with.
         unsafe {
             let place = match WINDOW.bin(address) {
-                Some(bin) if bin != Bin::NONE => {
-                    Place::in_marked_unit(address, Unit::containing(address), bin)
+                None | Some(Bin::NONE) => locate(address),
+                Some(Bin::LARGE) => {
+                    let unit = Unit::containing(address);
+                    Place::in_marked_unit(address, unit, unit.bin())
                 }
-                _ => locate(address),
+                Some(bin) => Place::Slab(bin),
             };
             match place {
                 Place::Slab(bin) => Self::in_slab(address, bin, snapshot),
@@ -124,12 +126,22 @@ impl Block {
             } else if !is_slot() {
                 Err(Fault::Interior)
             // A purge may have zeroed a retired header.
-            } else if !bin.is_tiny() || header::read(address) == RETIRED || HEAP.is_unused(address)
+            } else if !bin.is_tiny()
+                || header::read(address) == RETIRED
+                || ALLOCATOR.heaps().is_unused(address)
             {
                 Err(Fault::DoubleFree)
             } else {
                 Err(Fault::HeaderOverwritten)
             }
+        }
+    }
+
+    /// The page heap's block, if it is one.
+    pub fn big(self) -> Option<Big> {
+        match self {
+            Self::Big(block) | Self::Guarded(Guarded::Big { block, .. }) => Some(block),
+            _ => None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! `free`: the hot function and its cold helper.
 
-use super::{arms::free_by_lane, block, routed::free_routed};
+use super::{arms::free_by_lane, block, heaps::free_indirect, routed::free_routed};
 use crate::cache::Cache;
 use crate::cache::stack::{Lane, Stack};
 use crate::observe::counters::FreePath;
@@ -39,7 +39,7 @@ pub unsafe fn free_or(pointer: *mut u8, otherwise: impl FnOnce(Address, &Stack))
     }
 }
 
-/// The rest of the hot function: the OFF mode, mid blocks, and the way to the other arms.
+/// The rest of the hot function: the OFF mode, mid blocks, private heaps, and the way to the other arms.
 ///
 /// # Safety
 /// As for `free`, and the window has `address` in the stack's bin.
@@ -51,6 +51,7 @@ pub unsafe fn free_diverted(address: Address, stack: &Stack) {
         match stack.lane() {
             Lane::NoHeader => push_or_cold(address, stack, Lane::NoHeader),
             Lane::LiveByte => push_or_cold(address, stack, Lane::LiveByte),
+            Lane::Indirect => free_indirect(address),
             _ => free_by_lane(address, stack),
         }
     }

@@ -1,11 +1,12 @@
 //! The allocation path that can serve any request under any settings.
 
 use super::guarded::{self, arm_guard, padded};
-use super::{big, tick};
+use super::{big, heaps, tick};
 use crate::cache::Cache;
 use crate::config::bins::{Bin, MAX_REQUEST};
 use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot, snapshot};
 use crate::config::{header, tuning};
+use crate::heaps::PrivateHeap;
 use crate::observe::{counters, guard, guard::fenced, profile};
 use crate::os::address::{Address, Size};
 use crate::os::c_library::set_errno;
@@ -69,30 +70,38 @@ unsafe fn write_header_slow(snapshot: &Snapshot, block: Address, bin: Bin, size:
 /// A block at a multiple of `align`, which is a power of two, or null with `errno` set.
 #[inline(never)]
 pub extern "C" fn allocate_general(size: usize, align: usize, purpose: Purpose) -> *mut u8 {
+    serve(None, size, align, purpose)
+}
+
+/// The same, or from a private heap whose limit allows it.
+#[inline(always)]
+pub fn serve(heap: Option<&PrivateHeap>, size: usize, align: usize, purpose: Purpose) -> *mut u8 {
     if size | align < MAX_REQUEST {
         let (cache, snapshot) = (thread::cache(), snapshot());
         let bin = bin_for(snapshot, size, align, purpose);
         let (weight, is_fenced) = tick::count(cache, bin, size);
+        let is_fenced = is_fenced && heap.is_none();
         for is_last in [false, true] {
             let fence = || fenced::allocate(size, align, purpose == Purpose::Zeroed);
             let block = match (is_fenced.then(fence).flatten(), bin) {
                 (block @ Some(_), _) => block,
-                (_, Some(bin)) => take(cache, bin, weight.is_some())
+                (_, Some(bin)) => take(heap, cache, bin, weight.is_some())
                     .and_then(|it| issue(it, size, purpose, snapshot)),
                 _ if snapshot.guards_all() => {
                     let block =
-                        big::allocate(cache, padded(snapshot, size, purpose), align, purpose);
+                        big::allocate(heap, cache, padded(snapshot, size, purpose), align, purpose);
                     // SAFETY: the block is new, and padded.
                     block.and_then(|block| unsafe { guarded::arm_big(block, size) })
                 }
-                _ => big::allocate(cache, size, align, purpose),
+                _ => big::allocate(heap, cache, size, align, purpose),
             };
             if let Some(block) = block {
                 if purpose != Purpose::Zeroed {
                     // SAFETY: the block is new, and at least that long.
                     unsafe { perturb(block, size, |byte| !byte) };
                 }
-                note(cache, block, size, weight);
+                let can_record = |heap| bin.is_none() || heaps::note_sample(heap, block).is_some();
+                note(cache, block, size, weight.filter(|_| heap.is_none_or(can_record)));
                 return block.pointer();
             }
             if is_last || !(guarded::make_room() | ALLOCATOR.make_room(cache, Size(size))) {
@@ -126,16 +135,27 @@ pub unsafe fn perturb(block: Address, len: usize, pattern: impl FnOnce(u8) -> u8
 }
 
 #[inline(always)]
-fn take(cache: &'static Cache, bin: Bin, sampled: bool) -> Option<FreeBlock> {
-    match sampled {
-        true => ALLOCATOR.slowly(cache, Size::ZERO, || HEAP.take_one(SAMPLED, bin)),
-        false => ALLOCATOR.take(cache, bin),
+fn take(
+    heap: Option<&PrivateHeap>,
+    cache: &'static Cache,
+    bin: Bin,
+    sampled: bool,
+) -> Option<FreeBlock> {
+    match heap {
+        Some(heap) => heaps::take(heap, cache, bin),
+        None if sampled => ALLOCATOR.slowly(cache, Size::ZERO, || HEAP.take_one(SAMPLED, bin)),
+        None => ALLOCATOR.take(cache, bin),
     }
 }
 
 /// Makes a free block a live one of `size` bytes.
 #[inline(always)]
-fn issue(block: FreeBlock, size: usize, purpose: Purpose, snapshot: &Snapshot) -> Option<Address> {
+pub fn issue(
+    block: FreeBlock,
+    size: usize,
+    purpose: Purpose,
+    snapshot: &Snapshot,
+) -> Option<Address> {
     let (bin, block) = (block.bin(), block.into_address());
     let mut stale = bin.shape().size as usize;
     // SAFETY: the block is a free one of `bin`, and ours.

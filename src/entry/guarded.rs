@@ -1,6 +1,6 @@
 //! Where the general paths turn to the guard and to guard pages.
 
-use super::{big, block, routed::release};
+use super::{big, block, heaps, routed::release};
 use crate::cache::stack::Lane;
 use crate::config::bins::{Bin, MAX_REQUEST};
 use crate::config::misuse::Fault;
@@ -11,7 +11,7 @@ use crate::observe::{guard::OVERHEAD, profile};
 use crate::os::{address::Address, c_library::set_errno};
 use crate::pages::big::{Big, Place, Purpose};
 use crate::slabs::block::FreeBlock;
-use crate::upkeep::HEAP;
+use crate::upkeep::{ALLOCATOR, HEAP};
 
 /// A live block outside the slabs, whose canary is whole.
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ pub unsafe extern "C" fn arm_guard(block: Address, bin: Bin, size: usize) -> *mu
             return block.pointer();
         }
         block::retire(block, Lane::direct(bin, snapshot()));
-        HEAP.give_one(FreeBlock::new(bin, block));
+        ALLOCATOR.heaps().give_to_any_slab(FreeBlock::new(bin, block));
     }
     set_errno(libc::ENOMEM);
     core::ptr::null_mut()
@@ -137,6 +137,7 @@ impl Guarded {
             match self {
                 Self::Big { block, .. } => {
                     profile::forget(block.address().0);
+                    heaps::disown(block);
                     blocks::hold_big(block, |block| big::free(block));
                 }
                 Self::Fenced(block) => {

@@ -2,7 +2,7 @@
 
 use super::block::{self, Block};
 use super::general::allocate_general;
-use super::{big, free::free, guarded, malloc::allocate_aligned};
+use super::{big, free::free, guarded, heaps, malloc::allocate_aligned};
 use crate::cache::{Cache, stack::Lane};
 use crate::config::bins::{MID_MAX, TINY_MAX};
 use crate::config::misuse::Fault;
@@ -30,7 +30,7 @@ fn direct_usable_size(pointer: *mut u8) -> Option<usize> {
 }
 
 #[inline(always)]
-fn live_block(pointer: *mut u8) -> Option<Block> {
+pub(super) fn live_block(pointer: *mut u8) -> Option<Block> {
     let report = |fault| {
         let fault = if fault == Fault::DoubleFree { Fault::UseOfFreed } else { fault };
         guard::report(fault, Address(pointer as usize))
@@ -93,9 +93,13 @@ unsafe extern "C" fn reallocate_indirect(pointer: *mut u8, size: usize, align: u
         Block::Foreign(_) => None,
     };
     let purpose = if size > usable { Purpose::Growing } else { Purpose::Any };
-    // SAFETY: the block is live, with that usable size.
+    // SAFETY: the block is live, with that usable size, and this counts as allocating from its heap.
     resized.unwrap_or_else(|| unsafe {
-        relocate(pointer, usable, allocate_general(size, align, purpose), size)
+        let new = match heaps::owner(block, Address(pointer as usize)) {
+            Some((heap, len)) => heap.replacing(len, || heaps::allocate_aligned(heap, size, align)),
+            None => allocate_general(size, align, purpose),
+        };
+        relocate(pointer, usable, new, size)
     })
 }
 

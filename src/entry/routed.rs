@@ -1,7 +1,7 @@
 //! The way to free any block under any settings: through the snapshot and the route table.
 
 use super::block::{self, Block};
-use super::{big, general::class_of, general::perturb, guarded::quarantine};
+use super::{big, general::class_of, general::perturb, guarded::quarantine, heaps};
 use crate::cache::{Cache, stack::Lane};
 use crate::config::bins::Bin;
 use crate::config::misuse::Fault;
@@ -59,11 +59,14 @@ unsafe fn free_in_slab(
     // SAFETY: the caller's promise.
     unsafe {
         // The guard's record has said more than the slab could.
-        if route == Route::Validated && !snapshot.guard && HEAP.is_unused(address) {
+        if route == Route::Validated && !snapshot.guard && ALLOCATOR.heaps().is_unused(address) {
             return guard::report(Fault::DoubleFree, address);
         }
         perturb(address, usable, |byte| byte);
         block::retire(address, Lane::direct(bin, snapshot));
+        if Slab::containing(address).keeper().is_some() {
+            return heaps::release(FreeBlock::new(bin, address), route);
+        }
         if tuning::has_sampled() && Slab::containing(address).shard() == Some(SAMPLED) {
             profile::forget(address.0);
         }

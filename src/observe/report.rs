@@ -33,6 +33,10 @@ fn bin_fields(stats: &BinStats) -> [(&'static str, u64); 5] {
     .map(|(name, count)| (name, count as u64))
 }
 
+fn heap_fields(&(count, live): &(usize, usize)) -> [(&'static str, u64); 2] {
+    [("count", count as u64), ("live", live as u64)]
+}
+
 fn thread_fields(stats: &ThreadStats) -> [(&'static str, u64); 3] {
     [("id", stats.id.into()), ("allocations", stats.allocations), ("cached", stats.cached as u64)]
 }
@@ -79,6 +83,9 @@ impl Reading {
     pub fn text(&self) -> impl Display {
         from_fn(|out| {
             writeln!(out, "hakmem: bytes {}", TEXT.fields(total_fields(&self.totals)))?;
+            if self.heaps.0 > 0 {
+                writeln!(out, "hakmem: heaps {}", TEXT.fields(heap_fields(&self.heaps)))?;
+            }
             for bin in self.bins_in_use() {
                 writeln!(out, "hakmem: bin {}", TEXT.fields(bin_fields(bin)))?;
             }
@@ -119,6 +126,7 @@ impl Reading {
             let (bytes, bins) =
                 (JSON.fields(total_fields(&self.totals)), joined(",", self.bins_in_use().map(bin)));
             write!(out, r#"{{"version":"{VERSION}","bytes":{{{bytes}}},"bins":[{bins}]"#)?;
+            write!(out, r#","heaps":{{{}}}"#, JSON.fields(heap_fields(&self.heaps)))?;
             let thread =
                 |it| from_fn(move |out| write!(out, "{{{}}}", JSON.fields(thread_fields(it))));
             write!(out, r#","threads":[{}]"#, joined(",", threads().iter().map(thread)))?;

@@ -77,6 +77,8 @@ pub struct Reading {
     pub totals: Stats,
     /// The number of huge blocks, and their bytes.
     pub huge: (usize, usize),
+    /// The private heaps that have been used since they were made or reset, and their live bytes.
+    pub heaps: (usize, usize),
     /// The part of the dirty bytes that the kernel may take when it needs them.
     pub lazy: usize,
 }
@@ -94,6 +96,14 @@ impl Reading {
                 stats.unused += census.unused;
             }
         }
+        let mut in_heaps = 0;
+        let heaps = ALLOCATOR.heaps().census(|bin, census| {
+            let stats = &mut bins[bin.index()];
+            stats.live += census.issued;
+            stats.cached += census.cached;
+            stats.unused += census.unused;
+            in_heaps += bin.shape().bytes(census.issued.saturating_sub(census.cached)).0;
+        });
         ALLOCATOR.caches.census(|_, bin, count| bins[bin.index()].cached += count);
         blocks::held_in_slabs().for_each(|bin| bins[bin.index()].cached += 1);
 
@@ -122,6 +132,7 @@ impl Reading {
         Self {
             bins,
             huge,
+            heaps: (heaps.0, in_heaps + heaps.1.0),
             lazy: pages.lazy.0,
             totals: Stats { live, cached, dirty: pages.dirty.0, resident, mapped, peak },
         }

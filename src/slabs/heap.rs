@@ -2,7 +2,7 @@
 
 use super::block::{Batch, FreeBlock};
 use super::shard::{Shard, Shelves, Welcome};
-use super::slab::{NewSlab, Slab};
+use super::slab::{Gaps, NewSlab, Slab};
 use crate::config::bins::{BINS, Bin};
 use crate::config::misuse::{self, Fault};
 use crate::meta::array::Array;
@@ -78,6 +78,21 @@ impl<H: Host> Heap<H> {
         {
             return borrowed;
         }
+        let Some(slab) = self.new_slab(home, bin, has_slabs, home != SAMPLED) else { return 0 };
+        self.with_shard(home, bin, |shard| {
+            shard.add(slab);
+            shard.take_from_slabs(bin, out)
+        })
+    }
+
+    /// A slab for a shard or a private heap, which `has_slabs` of the bin or not.
+    pub fn new_slab(
+        &self,
+        home: usize,
+        bin: Bin,
+        has_slabs: bool,
+        published: bool,
+    ) -> Option<NewSlab> {
         let usage = match bin.shape().bytes(1) {
             // A bin's first slab often stays almost empty. The profiler's come and go, and on small
             // pages they would make whatever reuses their runs fault.
@@ -85,12 +100,16 @@ impl<H: Host> Heap<H> {
             size if size < DOUBTFUL_FROM => Usage::Dense,
             size => Usage::Doubtful(Doubtful { size, zeroed: false }),
         };
-        let Some(taken) = self.pages.take_slab(home, bin, usage, home != SAMPLED) else { return 0 };
-        let slab = NewSlab::new(taken, self.pages.host.snapshot());
-        self.with_shard(home, bin, |shard| {
-            shard.add(slab);
-            shard.take_from_slabs(bin, out)
-        })
+        let taken = self.pages.take_slab(home, bin, usage, published)?;
+        Some(NewSlab::new(taken, self.pages.host.snapshot()))
+    }
+
+    /// A free block in a fuller slab of the same shard, if `slab` is worth emptying. It has a live
+    /// block of the caller's.
+    pub fn take_denser(&self, slab: Slab) -> Option<FreeBlock> {
+        let block = self.with_shard(slab.shard()?, slab.bin(), |shard| shard.take_denser(slab))?;
+        // SAFETY: the shard has given us the block.
+        Some(unsafe { FreeBlock::new(slab.bin(), block) })
     }
 
     /// One block, with no cache involved.
@@ -172,9 +191,8 @@ impl<H: Host> Heap<H> {
         effort: &Effort,
         purged: &mut Size,
     ) -> Option<()> {
-        let (now, guard) = (self.pages.now(), self.pages.host.snapshot().guard);
-        // The guard's poison must stay.
-        let mut bins = Bin::all().filter(|bin| !(guard && bin.is_tiny())).peekable();
+        let now = self.pages.now();
+        let mut bins = Bin::all().filter(|&bin| self.may_purge(bin)).peekable();
         loop {
             let mut shard = self.shard(id);
             let mut gaps = loop {
@@ -188,15 +206,27 @@ impl<H: Host> Heap<H> {
             };
             drop(shard);
             let slab = gaps.slab;
-            gaps.for_each(|span| {
-                span.align(Size(page_size()));
-                if span.len() > Size::ZERO && self.pages.purge_in_run(slab.0, span) {
-                    *purged += span.len();
-                }
-            });
+            *purged += self.purge(&mut gaps);
             self.with_shard(id, slab.bin(), |shard| shard.put_back(gaps));
             effort.goes_on(&self.pages.host)?;
         }
+    }
+
+    /// Whether the bin's gaps may be purged. The guard's poison must stay.
+    pub fn may_purge(&self, bin: Bin) -> bool {
+        !(self.pages.host.snapshot().guard && bin.is_tiny())
+    }
+
+    /// Purges the whole pages among the gaps, and returns their bytes. No lock is held.
+    pub fn purge(&self, gaps: &mut Gaps) -> Size {
+        let (first, mut purged) = (gaps.slab.0, Size::ZERO);
+        gaps.for_each(|span| {
+            span.align(Size(page_size()));
+            if span.len() > Size::ZERO && self.pages.purge_in_run(first, span) {
+                purged += span.len();
+            }
+        });
+        purged
     }
 
     /// Whether the slab's bitmap has the block at `address` as free.

@@ -3,7 +3,7 @@
 pub mod block;
 mod heap;
 pub mod live;
-mod ring;
+pub mod ring;
 mod shard;
 pub mod slab;
 

@@ -9,7 +9,6 @@ use crate::meta::array::Array;
 use crate::os::address::{Address, Size};
 use crate::os::clock::Moment;
 use crate::os::lock::{Guard, Lock, start_afresh};
-use crate::pages::segment::{METADATA_UNITS, SEGMENT_UNITS};
 use crate::pages::{Host, Pages};
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
@@ -87,10 +86,8 @@ impl Shelves {
     fn recover(&mut self, id: usize, pages: &Pages<impl Host>) {
         self.shelves.iter_mut().for_each(|shelf| start_afresh(shelf, Shelf::new()));
         let mut issued = Size::ZERO;
-        let units = |segment: crate::pages::segment::Segment| {
-            (METADATA_UNITS..SEGMENT_UNITS).map(move |index| Slab(segment.unit(index)))
-        };
-        for slab in pages.segments().flat_map(units).filter(|slab| slab.shard() == Some(id)) {
+        let slabs = pages.segments().flat_map(|segment| segment.units()).map(Slab);
+        for slab in slabs.filter(|slab| slab.shard() == Some(id)) {
             let (shelf, shape) = (&mut self.shelves[slab.bin().index()], slab.bin().shape());
             slab.recount();
             shelf.slots += shape.slots as usize;
@@ -179,6 +176,22 @@ impl<'a, H: Host> Shard<'a, H> {
         shelf.unused -= count;
         pages.issue(&pages.ledger.shards[self.id], bin.shape().bytes(count));
         count
+    }
+
+    /// A block in a fuller slab than `slab`, if that is worth emptying.
+    pub(super) fn take_denser(&mut self, slab: Slab) -> Option<Address> {
+        let (bin, mut out) = (slab.bin(), [Address(0)]);
+        let shelf = &mut self.held.shelves[bin.index()];
+        // With fewer unused slots than one slab has, no moves could free one.
+        if !slab.is_sparse() || shelf.unused < bin.shape().slots as usize {
+            return None;
+        }
+        if slab.0.descriptor().trimmed.get() {
+            shelf.unlist(slab);
+            shelf.list(slab, false, self.pages.now());
+        }
+        let has_fuller = shelf.rings[0].starts_fuller_than(slab);
+        (has_fuller && self.take_from_slabs(bin, &mut out) == 1).then_some(out[0])
     }
 
     pub(super) fn add(&mut self, NewSlab(slab): NewSlab) {

@@ -1,8 +1,8 @@
 //! One slab: a run cut into equal slots, with a bitmap of the unused ones out of line.
 //!
-//! What is not public here needs the lock of the slab's shard, and only `shard.rs` calls it.
+//! The bitmap and the counts belong to the lock of the slab's shard, or of its keeper.
 
-use super::live;
+use super::live::{self, LiveByte};
 use crate::config::bins::{Bin, Shape};
 use crate::config::snapshot::{HeaderMode, Snapshot};
 use crate::config::{header, misuse::Fault};
@@ -15,13 +15,13 @@ use core::sync::atomic::Ordering::Relaxed;
 pub const POISON: u8 = 0xDF;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Slab(pub(super) Unit);
+pub struct Slab(pub Unit);
 
-/// A slab that no shard has yet.
-pub(super) struct NewSlab(pub Slab);
+/// A slab that no shard or keeper has yet.
+pub struct NewSlab(pub Slab);
 
 /// A slab's unused slots, taken out of its bitmap while their pages are purged.
-pub(super) struct Gaps {
+pub struct Gaps {
     pub slab: Slab,
     pub count: usize,
     words: [u64; 64],
@@ -41,6 +41,12 @@ fn scrub(run: &mut Run) {
     }
 }
 
+/// A word of the bitmap of an empty slab.
+#[inline]
+fn all_unused(word: usize, slots: usize) -> u64 {
+    !0 >> (64 * (word + 1)).saturating_sub(slots)
+}
+
 impl NewSlab {
     /// Sets up a run that the page heap has marked with its bin.
     pub fn new(
@@ -54,7 +60,7 @@ impl NewSlab {
         descriptor.unused.set(slots as u32);
         descriptor.cursor.set(0);
         for word in 0..slots.div_ceil(64) {
-            first.bitmap_word(word).set(!0 >> (64 * (word + 1)).saturating_sub(slots));
+            first.bitmap_word(word).set(all_unused(word, slots));
         }
         match snapshot.header {
             _ if !bin.is_tiny() => live::reset(&run, written.is_empty()),
@@ -82,10 +88,25 @@ impl Slab {
         }
     }
 
-    /// `None` if the slab has gone back to the page heap.
+    /// `None` if the slab is a keeper's, or has gone back to the page heap.
     #[inline]
     pub fn shard(self) -> Option<usize> {
         usize::from(self.0.descriptor().owner.load(Relaxed)).checked_sub(1)
+    }
+
+    #[inline]
+    pub fn keeper(self) -> Option<usize> {
+        usize::from(self.0.descriptor().keeper.load(Relaxed)).checked_sub(1)
+    }
+
+    pub fn set_keeper(self, keeper: Option<usize>) {
+        self.0.descriptor().keeper.store(keeper.map_or(0, |index| index as u8 + 1), Relaxed);
+    }
+
+    /// The length of its run.
+    #[inline]
+    pub fn len(self) -> Size {
+        Units(self.shape().units.into()).size()
     }
 
     /// The slot of the block that starts at `address`.
@@ -94,21 +115,27 @@ impl Slab {
     }
 
     #[inline]
-    pub(super) fn bin(self) -> Bin {
+    pub fn bin(self) -> Bin {
         self.0.bin()
     }
 
-    fn shape(self) -> &'static Shape {
+    #[inline]
+    pub fn shape(self) -> &'static Shape {
         self.bin().shape()
     }
 
-    pub(super) fn set_shard(self, shard: Option<usize>) {
+    pub fn set_shard(self, shard: Option<usize>) {
         self.0.descriptor().owner.store(shard.map_or(0, |index| index as u8 + 1), Relaxed);
     }
 
     #[inline]
-    pub(super) fn unused(self) -> usize {
+    pub fn unused(self) -> usize {
         self.0.descriptor().unused.get() as usize
+    }
+
+    /// Whether more than an eighth of it is unused.
+    pub fn is_sparse(self) -> bool {
+        8 * self.unused() > self.shape().slots as usize
     }
 
     fn words(self) -> impl Iterator<Item = &'static core::cell::Cell<u64>> {
@@ -116,26 +143,34 @@ impl Slab {
     }
 
     /// Works the count and the cursor out again from the bitmap.
-    pub(super) fn recount(self) {
+    pub fn recount(self) {
         self.0.descriptor().unused.set(self.words().map(|word| word.get().count_ones()).sum());
         self.0.descriptor().cursor.set(0);
     }
 
     /// The run of a slab that has no slot in use and no shard.
-    pub(super) fn into_run(self) -> Run {
+    pub fn into_run(self) -> Run {
         assert!(self.unused() == self.shape().slots as usize && self.shard().is_none());
         // SAFETY: as asserted.
         unsafe { Run::claim(self.0, Units(self.shape().units.into())) }
     }
 
-    pub(super) fn is_unused(self, address: Address) -> bool {
+    pub fn is_unused(self, address: Address) -> bool {
         let is_set = |slot: usize| self.0.bitmap_word(slot / 64).get() >> (slot % 64) & 1 != 0;
         self.slot_at(address).is_some_and(is_set)
     }
 
+    /// The lowest block that is not unused.
+    pub fn first_used(self) -> Option<Address> {
+        let (word, bits) = self.words().map(|it| it.get()).enumerate().find(|it| it.1 != !0)?;
+        let slot = 64 * word + bits.trailing_ones() as usize;
+        (slot < self.shape().slots as usize)
+            .then(|| self.0.first_block() + self.shape().bytes(slot))
+    }
+
     /// Fills `out` with the lowest unused blocks, the lowest last. There must be that many.
     #[inline]
-    pub(super) fn take(self, shape: &Shape, mut out: &mut [Address]) {
+    pub fn take(self, shape: &Shape, mut out: &mut [Address]) {
         let (descriptor, size) = (self.0.descriptor(), Size(shape.size as usize));
         descriptor.unused.update(|unused| unused - out.len() as u32);
         let (first, mut word) = (self.0.first_block(), descriptor.cursor.get() as usize);
@@ -168,7 +203,7 @@ impl Slab {
     /// Marks as unused the blocks at the start of `blocks` that share a bitmap word with the first,
     /// which lies in this slab. Returns how many: 0 if the first is not a block in use.
     #[inline(always)]
-    pub(super) fn give(self, shape: &Shape, blocks: &[Address]) -> usize {
+    pub fn give(self, shape: &Shape, blocks: &[Address]) -> usize {
         let (descriptor, first, size) =
             (self.0.descriptor(), self.0.first_block().0, shape.size as usize);
         let Some(slot) = shape.slot_at(blocks[0].0.wrapping_sub(first)) else { return 0 };
@@ -194,14 +229,47 @@ impl Slab {
         given
     }
 
+    /// Frees every block, and makes each fail the check of a live one.
+    #[inline]
+    pub fn retire_all(self, snapshot: &Snapshot) {
+        // SAFETY: `free_all` passes blocks of this slab, whose user has given them all up.
+        unsafe {
+            match snapshot.header {
+                _ if !self.bin().is_tiny() => self.free_all(|it| LiveByte::of(it).set_freed()),
+                HeaderMode::Off => self.free_all(|_| {}),
+                _ => self.free_all(|block| header::write(block, header::RETIRED)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn free_all(self, retire: impl Fn(Address)) {
+        let (descriptor, shape) = (self.0.descriptor(), self.shape());
+        let (slots, size) = (shape.slots as usize, shape.bytes(1));
+        let mut left = slots - descriptor.unused.replace(slots as u32) as usize;
+        descriptor.cursor.set(0);
+        // The lowest slots are taken first, so this seldom reads far.
+        for word in 0..slots.div_ceil(64) {
+            if left == 0 {
+                break;
+            }
+            let (base, all) = (self.0.first_block() + size * (64 * word), all_unused(word, slots));
+            let mut used = all & !self.0.bitmap_word(word).replace(all);
+            while used != 0 {
+                retire(base + size * used.trailing_zeros() as usize);
+                (used, left) = (used & (used - 1), left.wrapping_sub(1));
+            }
+        }
+    }
+
     /// Why `give` would not take a block.
     #[cold]
-    pub(super) fn fault(self, bin: Bin, block: Address) -> Fault {
+    pub fn fault(self, bin: Bin, block: Address) -> Fault {
         // The slab may have gone back to the page heap while a second copy of the block was cached.
         if self.bin() != bin || self.is_unused(block) { Fault::DoubleFree } else { Fault::Interior }
     }
 
-    pub(super) fn take_gaps(self) -> Gaps {
+    pub fn take_gaps(self) -> Gaps {
         let count = self.0.descriptor().unused.replace(0) as usize;
         let mut gaps = Gaps { slab: self, count, words: [0; 64] };
         self.words().zip(&mut gaps.words).for_each(|(word, taken)| *taken = word.replace(0));
@@ -221,7 +289,7 @@ impl Gaps {
         let (size, header) = (Size(shape.size as usize), Size(self.slab.bin().is_tiny().into()));
         let used =
             (0..shape.slots as usize).filter(|slot| self.words[slot / 64] >> (slot % 64) & 1 == 0);
-        let end = unit.start() + Units(shape.units.into()).size();
+        let end = unit.start() + self.slab.len();
         let mut from = unit.start();
         for block in used.map(|slot| unit.first_block() + size * slot).chain([end + header]) {
             if from < block - header {

@@ -12,6 +12,7 @@ mod tests;
 
 use crate::cache::{Cache, Caches};
 use crate::config::bins::Bin;
+use crate::heaps::{Heaps, Keepers};
 use crate::os::address::Size;
 use crate::os::{memory::Linux, tls};
 use crate::pages::{Host, Pages, big::LARGE_MAX, purge::Effort};
@@ -23,6 +24,7 @@ use rounds::Rounds;
 pub struct Allocator<H> {
     rounds: Rounds,
     pub caches: Caches<H>,
+    keepers: Keepers,
 }
 
 /// The process's.
@@ -31,7 +33,13 @@ pub static HEAP: &Heap<Linux> = &ALLOCATOR.caches.heap;
 
 impl<H: Host> Allocator<H> {
     pub const fn new(host: H) -> Self {
-        Self { rounds: Rounds::new(), caches: Caches::new(host) }
+        Self { rounds: Rounds::new(), caches: Caches::new(host), keepers: Keepers::new() }
+    }
+
+    /// The private heaps.
+    #[inline]
+    pub fn heaps(&self) -> Heaps<'_, H> {
+        Heaps { keepers: &self.keepers, shared: &self.caches.heap }
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 use super::Allocator;
 use crate::cache::visit::{Tour, WATCH};
 use crate::cache::{Cache, Caches};
+use crate::heaps::Sweep;
 use crate::meta::pool::POOLS;
 use crate::os::address::{Address, Size};
 use crate::pages::ledger::SAMPLED;
@@ -18,7 +19,7 @@ const GAPS_FROM: Size = Size::mib(4);
 pub(super) enum Rung {
     /// The stacks of threads that have made no slow call lately.
     Sleepers,
-    /// The caches of finished threads.
+    /// The caches of finished threads, and private heaps' idle fronts and spare slabs.
     Parked,
     Depots,
     /// The sheets that held those caches' stacks.
@@ -38,6 +39,7 @@ pub(super) struct Climb {
     /// Gaps and pages go if they have been unused this long.
     age: Duration,
     step: usize,
+    sweep: Sweep,
     /// Bytes given back from inside slabs.
     gaps: Size,
 }
@@ -46,7 +48,7 @@ impl Climb {
     pub const NONE: Self = Self::new(Tour::NONE, Rung::Sleepers, Duration::ZERO);
 
     pub const fn new(tour: Tour, top: Rung, age: Duration) -> Self {
-        Self { tour, top, age, step: 0, gaps: Size::ZERO }
+        Self { tour, top, age, step: 0, sweep: Sweep::START, gaps: Size::ZERO }
     }
 }
 
@@ -69,7 +71,10 @@ impl<H: Host> Allocator<H> {
                 Rung::Sleepers if index < Caches::<H>::BUCKETS => {
                     caches.visit_bucket(index, own, &mut climb.tour, effort)?;
                 }
-                Rung::Parked if is_seat => caches.visit_parked(index, &climb.tour, effort)?,
+                Rung::Parked if is_seat => {
+                    caches.visit_parked(index, &climb.tour, effort)?;
+                    self.heaps().take_back(index, caches, own, &mut climb.tour);
+                }
                 Rung::Depots if is_seat => caches.heap.drain_depots(index, effort)?,
                 Rung::Pools if index < pages.arena_count() => {
                     while POOLS[index].release().is_some() {
@@ -78,6 +83,9 @@ impl<H: Host> Allocator<H> {
                 }
                 Rung::Gaps if (is_seat || is_sampled) && has_gaps() => {
                     caches.heap.purge_gaps(index, age, effort, &mut climb.gaps)?;
+                    if is_sampled {
+                        self.heaps().purge_gaps(&mut climb.sweep, age, effort, &mut climb.gaps)?;
+                    }
                 }
                 Rung::Pages if index < pages.arena_count() => {
                     pages.expire(index, age, effort)?;

@@ -28,6 +28,7 @@ impl<H: Host> Allocator<H> {
             let millis = now.since(pace.ticked_at.replace(now)).as_millis().min(4096) as i32;
             pace.interval.update(|it| (2 * it / (1 + millis / 2)).clamp(1, LONGEST_INTERVAL));
             cache.countdown.set(pace.interval.get());
+            self.heaps().let_go(cache);
             let Some(mut owned) = self.caches.own(cache) else { return };
             if now.since(pace.decayed_at.get()) >= DECAY_PERIOD && pace.decaying.get() == 0 {
                 pace.decayed_at.set(now);

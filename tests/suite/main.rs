@@ -4,12 +4,14 @@
 mod harness;
 
 mod allocators;
+mod compaction;
 mod contract;
 mod exit_report;
 #[cfg(target_arch = "x86_64")]
 mod fast_paths;
 mod fault_injection;
 mod guard;
+mod heaps;
 mod host;
 mod layout;
 mod load;

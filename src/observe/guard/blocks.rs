@@ -100,12 +100,18 @@ impl Slot {
         }
     }
 
-    /// Holds a freed block of a slab back, and passes those whose time is up to `release`.
+    /// Notes where a block of a slab was freed, and poisons it.
     #[inline(always)]
-    pub fn hold(self, release: impl Fn(FreeBlock)) {
+    pub fn bury(self) {
         Record::of(self.address).inspect(|record| record.end(traces::here()));
         // SAFETY: the block is free.
         unsafe { Fill::poison(self.address, self.room).write() };
+    }
+
+    /// Holds a freed block of a slab back, and passes those whose time is up to `release`.
+    #[inline(always)]
+    pub fn hold(self, release: impl Fn(FreeBlock)) {
+        self.bury();
         let word = self.address.0 | self.bin.index() << 56;
         if self.bin.is_tiny() {
             TINY.exchange(word, TINY_BLOCKS).map(|word| let_go(word, release));

@@ -1,0 +1,194 @@
+//! A front: one thread's stacks of one heap's free blocks.
+//!
+//! Its *user* pushes and pops with no lock, for as long as the heap points to the front. Another
+//! thread touches the stacks only under the keeper's lock, and only when the heap is being cleared
+//! or the user is known to have seen that it points elsewhere: see `tidy.rs`.
+
+use super::record::PrivateHeap;
+use crate::cache::Cache;
+use crate::config::bins::{BINS, Bin};
+use crate::os::address::{Address, Size};
+use core::cell::UnsafeCell;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU8, AtomicUsize, compiler_fence};
+
+/// Not a power of two, so that the stacks start in different cache sets.
+const DEPTH: usize = 63;
+/// A stack holds no more than this, so bigger blocks have none.
+const STACK_BYTES: Size = Size::kib(64);
+
+#[repr(C)]
+struct Head {
+    len: AtomicU8,
+    depth: u8,
+    /// How many blocks a refill takes. It outlasts the heap, since the next is often like it.
+    batch: AtomicU8,
+    _unused: u8,
+}
+
+#[repr(C)]
+pub struct Front {
+    /// The address of the user's cache. First, since `NOBODY` has no more than this.
+    user: AtomicUsize,
+    heads: [Head; BINS],
+    blocks: [UnsafeCell<[Address; DEPTH]>; BINS],
+}
+
+const _: () = assert!(size_of::<Front>() <= 1 << 16, "the pools' largest chunk");
+
+static NOBODY: AtomicUsize = AtomicUsize::new(0);
+
+#[inline(always)]
+pub(super) fn user_of(cache: &Cache) -> usize {
+    ptr::from_ref(cache) as usize
+}
+
+/// Runs `work` on this thread's front for `heap`, if it has one.
+///
+/// # Safety
+/// `cache` is this thread's, and not the blank one.
+#[inline(always)]
+pub unsafe fn with_front<T>(
+    heap: &PrivateHeap,
+    cache: &Cache,
+    work: impl FnOnce(&Front) -> Option<T>,
+) -> Option<T> {
+    cache.is_in_front.store(true, Relaxed);
+    compiler_fence(SeqCst);
+    // SAFETY: the caller's promise.
+    let result = unsafe { Front::current(heap, cache) }.and_then(work);
+    cache.is_in_front.store(false, Release);
+    result
+}
+
+impl Front {
+    /// What a heap with no front points to, so that no fast path tests for null.
+    pub(super) fn nobodys() -> *mut Self {
+        NOBODY.as_ptr().cast()
+    }
+
+    /// Writes only the first few lines.
+    ///
+    /// # Safety
+    /// The memory is the caller's for good.
+    pub(super) unsafe fn in_place(memory: NonNull<Self>) -> &'static Self {
+        let head = |index: usize| {
+            // SAFETY: the index is below `BINS`.
+            let size = unsafe { Bin::from_byte(index as u8) }.shape().size as usize;
+            let depth = STACK_BYTES.0.checked_div(size).map_or(0, |it| it.min(DEPTH)) as u8;
+            Head { len: 0.into(), depth, batch: 1.into(), _unused: 0 }
+        };
+        // SAFETY: the caller's promise. No entry is read before it has been written.
+        unsafe {
+            (&raw mut (*memory.as_ptr()).user).write(0.into());
+            (&raw mut (*memory.as_ptr()).heads).write(core::array::from_fn(head));
+            memory.as_ref()
+        }
+    }
+
+    /// # Safety
+    /// `cache` is this thread's, which holds the keeper's lock or is in `with_front`.
+    #[inline(always)]
+    pub(super) unsafe fn current(heap: &PrivateHeap, cache: &Cache) -> Option<&'static Self> {
+        let front = heap.front.load(Acquire);
+        // SAFETY: it is `NOBODY`, which no cache matches, or a front, and those last for good.
+        unsafe { ((*front.cast::<AtomicUsize>()).load(Relaxed) == user_of(cache)).then(|| &*front) }
+    }
+
+    #[inline]
+    pub(super) fn user(&self) -> usize {
+        self.user.load(Relaxed)
+    }
+
+    pub(super) fn set_user(&self, user: usize) {
+        self.user.store(user, Relaxed);
+    }
+
+    #[inline(always)]
+    fn entry(&self, bin: Bin, index: usize) -> *mut Address {
+        self.blocks[bin.index()].get().cast::<Address>().wrapping_add(index)
+    }
+
+    #[inline(always)]
+    pub(super) fn len(&self, bin: Bin) -> usize {
+        self.heads[bin.index()].len.load(Relaxed).into()
+    }
+
+    #[inline(always)]
+    fn set_len(&self, bin: Bin, len: usize) {
+        self.heads[bin.index()].len.store(len as u8, Release);
+    }
+
+    pub(super) fn bytes(&self) -> Size {
+        Bin::all().map(|bin| bin.shape().bytes(self.len(bin))).sum()
+    }
+
+    #[inline(always)]
+    pub fn pop(&self, bin: Bin) -> Option<Address> {
+        let len = self.len(bin).checked_sub(1)?;
+        self.set_len(bin, len);
+        // SAFETY: the entry is below the old length.
+        Some(unsafe { *self.entry(bin, len) })
+    }
+
+    /// If there is room, `retire` makes the last change to the block, and the stack takes it.
+    ///
+    /// # Safety
+    /// `block` is a block of this bin and heap, which the caller gives up if there is room.
+    #[inline(always)]
+    pub unsafe fn push(&self, bin: Bin, block: Address, retire: impl FnOnce()) -> Option<()> {
+        let len = self.len(bin);
+        (len < self.heads[bin.index()].depth.into()).then(|| {
+            retire();
+            // SAFETY: the entry is below the depth.
+            unsafe { *self.entry(bin, len) = block };
+            self.set_len(bin, len + 1);
+        })
+    }
+
+    /// Has `take` fill the start of an empty stack and say with how many. A bin that `is_known` to
+    /// the heap has run out before, so it gets more each time.
+    #[inline]
+    pub(super) fn refill(
+        &self,
+        bin: Bin,
+        is_known: bool,
+        take: impl FnOnce(&mut [Address]) -> usize,
+    ) {
+        let head = &self.heads[bin.index()];
+        // Some room is left for frees.
+        let most = (head.depth - head.depth / 8).max(1);
+        let batch = (head.batch.load(Relaxed) << u8::from(is_known)).min(most);
+        head.batch.store(batch, Relaxed);
+        // SAFETY: the entries are within the stack, and the caller is the user.
+        let out = unsafe { core::slice::from_raw_parts_mut(self.entry(bin, 0), batch.into()) };
+        self.set_len(bin, take(out));
+    }
+
+    /// Hands the older half of a stack to `give`, or all of it.
+    ///
+    /// Meanwhile the stack looks empty, so that a `fork` can only lose blocks.
+    #[inline]
+    pub(super) fn spill<T>(&self, bin: Bin, all: bool, give: impl FnOnce(&[Address]) -> T) -> T {
+        let len = self.len(bin);
+        let count = if all { len } else { len.div_ceil(2) };
+        self.set_len(bin, 0);
+        compiler_fence(SeqCst);
+        // SAFETY: the entries are below the length, and nobody else is at the stack.
+        let blocks = unsafe { core::slice::from_raw_parts_mut(self.entry(bin, 0), len) };
+        let result = give(&blocks[..count]);
+        blocks.copy_within(count.., 0);
+        self.set_len(bin, len - count);
+        result
+    }
+
+    /// Drops a stack's blocks, whose slabs are about to be cleared.
+    #[inline]
+    pub(super) fn forget(&self, bin: Bin) {
+        let batch = &self.heads[bin.index()].batch;
+        let (size, left) = (batch.load(Relaxed), self.len(bin) as u8);
+        batch.store(size - (left / 4).min(size / 4), Relaxed);
+        self.set_len(bin, 0);
+    }
+}

@@ -1,0 +1,435 @@
+//! One keeper: the slabs and fronts of some heaps, and empty slabs that make the next heap quick.
+//! It never calls the kernel.
+
+use super::bindings::Bindings;
+use super::front::Front;
+use super::record::{BinSet, PrivateHeap, edit};
+use super::{Census, Keepers};
+use crate::cache::Cache;
+use crate::config::bins::{BINS, Bin};
+use crate::config::misuse::Fault;
+use crate::os::address::{Address, Size};
+use crate::os::lock::Guard;
+use crate::pages::{Host, Pages};
+use crate::slabs::ring::Ring;
+use crate::slabs::slab::{Gaps, NewSlab, Slab};
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::compiler_fence;
+use core::time::Duration;
+
+/// The most that one keeper, and all together, hold in spare slabs.
+const SPARES: (Size, Size) = (Size::mib(4), Size::mib(12));
+/// A heap this small is likely to be in the CPU's cache, so its headers are retired as it is
+/// cleared. A bigger one's are left to whoever takes its units next.
+const WARM: Size = Size::mib(2);
+/// The slabs that are cleared in one hold of the lock.
+const CLEARED_AT_ONCE: usize = 256;
+
+pub(super) type Found = Option<(Fault, Address)>;
+
+struct Shelf {
+    /// Empty slabs, the newest first.
+    spares: Ring,
+    /// Slots in all of the bin's slabs, and those of them that are live or in a front.
+    slots: usize,
+    issued: usize,
+}
+
+pub(super) struct Holdings {
+    /// How many are not blank.
+    pub heaps: usize,
+    pub big_bytes: Size,
+    spare_bytes: Size,
+    /// What `spare_bytes` may be, as of the last new slab or round.
+    allowance: Size,
+    pub bindings: Bindings,
+    shelves: [Shelf; BINS],
+}
+
+impl Holdings {
+    const NO_SHELVES: [Shelf; BINS] =
+        [const { Shelf { spares: Ring::EMPTY, slots: 0, issued: 0 } }; _];
+
+    pub const fn new() -> Self {
+        Self {
+            heaps: 0,
+            big_bytes: Size::ZERO,
+            spare_bytes: Size::ZERO,
+            allowance: Size::ZERO,
+            bindings: Bindings::new(),
+            shelves: Self::NO_SHELVES,
+        }
+    }
+}
+
+/// A locked keeper. Every heap that its methods are given is one of its own.
+pub(super) struct Keeper<'a, H> {
+    pub id: usize,
+    pub held: Guard<'a, Holdings>,
+    all: &'a Keepers,
+    pages: &'a Pages<H>,
+}
+
+/// The slots that are live or in a front.
+fn issued(slab: Slab) -> usize {
+    let absent = slab.unused() + usize::from(slab.0.descriptor().away.get());
+    (slab.shape().slots as usize).saturating_sub(absent)
+}
+
+fn ring_of(heap: &PrivateHeap, slab: Slab) -> &Cell<Ring> {
+    if slab.unused() == 0 { &heap.full } else { &heap.partial[slab.bin().index()] }
+}
+
+impl<'a, H: Host> Keeper<'a, H> {
+    #[inline]
+    pub fn lock(id: usize, all: &'a Keepers, pages: &'a Pages<H>) -> Self {
+        let mut is_torn = false;
+        let held = all.keepers[id].lock_or_recover(|_| is_torn = true);
+        let mut keeper = Self { id, held, all, pages };
+        if is_torn {
+            keeper.recover();
+        }
+        keeper
+    }
+
+    /// After a vanished thread's change. A unit names its heap for as long as it is in one of that
+    /// heap's rings, and the bitmaps are true, so the rest is built from those.
+    #[cold]
+    fn recover(&mut self) {
+        let (id, pages) = (self.id, self.pages);
+        let units = || pages.segments().flat_map(|segment| segment.units());
+        // SAFETY: a unit leaves its heap under this lock, before the heap ends.
+        let heap_of = |slab: Slab| unsafe { PrivateHeap::of(slab.0) };
+        let kept = || units().map(Slab).filter(|slab| slab.keeper() == Some(id));
+        for heap in kept().filter_map(heap_of) {
+            heap.partial.iter().chain([&heap.full, &heap.large]).for_each(|it| it.set(Ring::EMPTY));
+            heap.issued.set(self.all.huge.bytes_of(heap));
+        }
+        (self.held.shelves, self.held.spare_bytes) = (Holdings::NO_SHELVES, Size::ZERO);
+        pages.ledger.keepers[id].bytes.set(Size::ZERO);
+        for slab in kept() {
+            if slab.bin() == Bin::LARGE {
+                heap_of(slab).inspect(|heap| super::big::list_large(heap, slab.0));
+                continue;
+            }
+            slab.recount();
+            self.shelf(slab.bin()).slots += slab.shape().slots as usize;
+            // Slots that were out for a purge may have been half put back.
+            let away = &slab.0.descriptor().away;
+            away.update(|it| it.min(slab.shape().slots - slab.unused() as u16));
+            match heap_of(slab) {
+                Some(heap) => {
+                    heap.bins.update(|bins| bins.with(slab.bin()));
+                    self.book_issue(heap, slab.bin(), issued(slab));
+                    edit(ring_of(heap, slab), |ring| ring.push(slab));
+                }
+                None if away.get() == 0 => self.release(slab, false),
+                None => {}
+            }
+        }
+    }
+
+    #[inline]
+    fn shelf(&mut self, bin: Bin) -> &mut Shelf {
+        &mut self.held.shelves[bin.index()]
+    }
+
+    pub fn census(&self, bin: Bin) -> Census {
+        let Shelf { slots, issued, .. } = self.held.shelves[bin.index()];
+        let cached = self.held.bindings.fronts().map(|front| front.len(bin)).sum();
+        Census { issued, cached, unused: slots.saturating_sub(issued) }
+    }
+
+    #[inline]
+    fn book_issue(&mut self, heap: &PrivateHeap, bin: Bin, count: usize) {
+        self.shelf(bin).issued += count;
+        heap.issued.add(bin.shape().bytes(count));
+        self.pages.issue(&self.pages.ledger.keepers[self.id], bin.shape().bytes(count));
+    }
+
+    #[inline]
+    fn book_return(&mut self, heap: &PrivateHeap, bin: Bin, count: usize) {
+        self.shelf(bin).issued = self.shelf(bin).issued.saturating_sub(count);
+        heap.issued.subtract(bin.shape().bytes(count));
+        self.pages.ledger.keepers[self.id].bytes.subtract(bin.shape().bytes(count));
+    }
+
+    /// Notes that the slab's gaps may be in RAM.
+    #[inline]
+    fn touch(&self, slab: Slab) {
+        slab.0.descriptor().trimmed.set(false);
+        slab.0.descriptor().used_at.set(self.pages.now());
+        if !self.all.is_untidy.load(Relaxed) {
+            self.all.is_untidy.store(true, Relaxed);
+        }
+    }
+
+    /// The front that this thread may use for the heap, which it allocates from.
+    #[inline]
+    pub fn front_for(
+        &mut self,
+        heap: &PrivateHeap,
+        cache: &Cache,
+    ) -> (Option<&'static Front>, Found) {
+        // SAFETY: the lock is held.
+        let (mut front, mut fault) = (unsafe { Front::current(heap, cache) }, None);
+        if front.is_none() {
+            // The thread that allocated before must not go on hoarding what it frees.
+            heap.front.store(Front::nobodys(), Relaxed);
+            let chosen = cache.is_attached().then(|| self.held.bindings.choose(heap, cache));
+            let Some(index) = chosen.flatten() else { return (None, None) };
+            if self.held.bindings.all()[index].get().is_some_and(|it| it.0.id() != heap.id()) {
+                fault = self.unbind(index);
+            }
+            front = self.held.bindings.all()[index].bind(heap, cache);
+        }
+        let now = self.pages.now();
+        self.held.bindings.of(heap).filter(|it| it.is_current()).for_each(|it| it.used_at = now);
+        (front, fault)
+    }
+
+    /// Returns a front's blocks to their slabs, and makes it vacant. Its user is not in it.
+    pub fn unbind(&mut self, index: usize) -> Found {
+        let binding = &self.held.bindings.all()[index];
+        let ((heap, front), ()) = (binding.get()?, binding.revoke());
+        let spill = |bin| front.spill(bin, true, |blocks| self.give_to_slabs(heap, bin, blocks));
+        let fault = heap.bins().filter_map(spill).last();
+        self.held.bindings.all()[index].vacate();
+        fault
+    }
+
+    /// A block, unless that needs a new slab. `front` is the caller's, and gets more.
+    #[inline]
+    pub fn take(&mut self, heap: &PrivateHeap, front: Option<&Front>, bin: Bin) -> Option<Address> {
+        let Some(front) = front else {
+            let mut out = [Address(0)];
+            return (self.take_from_slabs(heap, bin, &mut out) == 1).then_some(out[0]);
+        };
+        if front.len(bin) == 0 {
+            let is_known = heap.bins().contains(bin);
+            front.refill(bin, is_known, |out| self.take_from_slabs(heap, bin, out));
+        }
+        front.pop(bin)
+    }
+
+    /// Fills the start of `out`, and returns with how many.
+    #[inline]
+    fn take_from_slabs(&mut self, heap: &PrivateHeap, bin: Bin, out: &mut [Address]) -> usize {
+        let (partial, mut count) = (&heap.partial[bin.index()], 0);
+        if partial.get().first().is_none()
+            && let Some(slab) = self.shelf(bin).spares.first()
+        {
+            self.remove_spare(slab);
+            Self::adopt(heap, slab);
+        }
+        while count < out.len()
+            && let Some(slab) = partial.get().first()
+        {
+            let more = slab.unused().min(out.len() - count);
+            slab.take(bin.shape(), &mut out[count..count + more]);
+            self.touch(slab);
+            if slab.unused() == 0 {
+                edit(partial, |ring| ring.remove(slab));
+                edit(&heap.full, |ring| ring.push(slab));
+            }
+            count += more;
+        }
+        self.book_issue(heap, bin, count);
+        count
+    }
+
+    pub fn take_denser(&mut self, heap: &PrivateHeap, slab: Slab) -> Option<Address> {
+        // Only the thread that allocates could tell the heap of a sample's new address.
+        let is_worth_it = slab.is_sparse()
+            && slab.0.descriptor().samples.load(Relaxed) == 0
+            && edit(&heap.partial[slab.bin().index()], |ring| ring.starts_fuller_than(slab));
+        is_worth_it.then(|| self.take(heap, None, slab.bin()))?
+    }
+
+    pub fn add(&mut self, heap: &PrivateHeap, NewSlab(slab): NewSlab) {
+        slab.0.descriptor().away.set(0);
+        slab.set_keeper(Some(self.id));
+        self.shelf(slab.bin()).slots += slab.unused();
+        self.update_allowance();
+        Self::adopt(heap, slab);
+    }
+
+    #[inline]
+    fn adopt(heap: &PrivateHeap, slab: Slab) {
+        slab.0.descriptor().samples.store(0, Relaxed);
+        heap.claim(slab.0);
+        compiler_fence(SeqCst);
+        heap.bins.update(|bins| bins.with(slab.bin()));
+        edit(&heap.partial[slab.bin().index()], |ring| ring.push(slab));
+    }
+
+    /// Takes back one block, through the front of `cache`'s thread if the heap points to that.
+    #[inline]
+    pub fn give(
+        &mut self,
+        heap: &PrivateHeap,
+        cache: Option<&Cache>,
+        bin: Bin,
+        block: Address,
+    ) -> Found {
+        // SAFETY: the lock is held.
+        let Some(front) = cache.and_then(|it| unsafe { Front::current(heap, it) }) else {
+            return self.give_to_slabs(heap, bin, &[block]);
+        };
+        let fault = front.spill(bin, false, |blocks| self.give_to_slabs(heap, bin, blocks));
+        // SAFETY: the block is a free one of this bin and heap.
+        match unsafe { front.push(bin, block, || ()) } {
+            Some(()) => fault,
+            None => self.give_to_slabs(heap, bin, &[block]).or(fault),
+        }
+    }
+
+    fn give_to_slabs(&mut self, heap: &PrivateHeap, bin: Bin, mut blocks: &[Address]) -> Found {
+        let (shape, mut returned, mut fault) = (&{ *bin.shape() }, 0, None);
+        while let Some(&block) = blocks.first() {
+            // SAFETY: a free block lies in a slab.
+            let slab = unsafe { Slab::containing(block) };
+            let is_ours = heap.owns(slab.0) && slab.bin() == bin;
+            let given = if is_ours { slab.give(shape, blocks) } else { 0 };
+            (blocks, returned) = (&blocks[given.max(1)..], returned + given);
+            if given == 0 {
+                fault =
+                    Some((if is_ours { slab.fault(bin, block) } else { Fault::DoubleFree }, block));
+                continue;
+            }
+            let was_full = slab.unused() == given;
+            if was_full || slab.0.descriptor().trimmed.get() {
+                self.touch(slab);
+            }
+            if was_full || slab.unused() == shape.slots as usize {
+                let ring = if was_full { &heap.full } else { &heap.partial[bin.index()] };
+                edit(ring, |ring| ring.remove(slab));
+                self.place(heap, slab);
+            }
+        }
+        self.book_return(heap, bin, returned);
+        fault
+    }
+
+    /// Puts a slab of the heap that is in no ring where it belongs.
+    fn place(&mut self, heap: &PrivateHeap, slab: Slab) {
+        if slab.unused() < slab.shape().slots as usize {
+            return edit(ring_of(heap, slab), |ring| ring.push(slab));
+        }
+        Self::disown(slab);
+        if self.has_room_for(slab) { self.add_spare(slab) } else { self.release(slab, true) }
+    }
+
+    #[inline]
+    fn disown(slab: Slab) {
+        compiler_fence(SeqCst);
+        slab.0.descriptor().heap.store(0, Relaxed);
+        compiler_fence(SeqCst);
+    }
+
+    /// Clears some of the heap's slabs. `None` if more are left.
+    pub fn clear_some(&mut self, heap: &PrivateHeap) -> Option<()> {
+        for binding in self.held.bindings.of(heap) {
+            binding.revoke();
+            binding.get().inspect(|(_, front)| heap.bins().for_each(|bin| front.forget(bin)));
+            binding.vacate();
+        }
+        let (is_warm, mut budget) = (heap.issued.get() <= WARM, CLEARED_AT_ONCE);
+        for ring in heap.rings() {
+            while let Some(slab) = ring.get().first() {
+                budget = budget.checked_sub(1)?;
+                edit(ring, |ring| ring.remove(slab));
+                self.clear_slab(heap, slab, is_warm);
+            }
+        }
+        heap.bins.set(BinSet::default());
+        self.held.heaps = self.held.heaps.saturating_sub(1);
+        Some(())
+    }
+
+    #[inline]
+    fn clear_slab(&mut self, heap: &PrivateHeap, slab: Slab, is_warm: bool) {
+        let snapshot = self.pages.host.snapshot();
+        self.book_return(heap, slab.bin(), issued(slab));
+        Self::disown(slab);
+        if slab.0.descriptor().away.get() > 0 {
+            // `put_back` finishes this.
+        } else if self.has_room_for(slab) {
+            slab.retire_all(snapshot);
+            self.add_spare(slab);
+        } else {
+            is_warm.then(|| slab.retire_all(snapshot));
+            self.release(slab, is_warm);
+        }
+    }
+
+    fn update_allowance(&mut self) {
+        let all = SPARES.1.min(self.pages.host.rules().caches / 4);
+        self.held.allowance = SPARES.0.min(all / self.pages.ledger.keepers().max(1));
+    }
+
+    #[inline]
+    fn has_room_for(&self, slab: Slab) -> bool {
+        self.held.spare_bytes + slab.len() <= self.held.allowance
+    }
+
+    #[inline]
+    fn add_spare(&mut self, slab: Slab) {
+        slab.0.descriptor().used_at.set(self.pages.now());
+        self.held.spare_bytes += slab.len();
+        self.shelf(slab.bin()).spares.push_first(slab);
+    }
+
+    #[inline]
+    fn remove_spare(&mut self, slab: Slab) {
+        self.held.spare_bytes -= slab.len();
+        self.shelf(slab.bin()).spares.remove(slab);
+    }
+
+    /// Gives the page heap the spare slabs that have waited for `idle`, or are too many.
+    pub fn release_spares(&mut self, idle: Duration) {
+        self.update_allowance();
+        for bin in Bin::all() {
+            while let Some(slab) = self.shelf(bin).spares.last()
+                && (self.pages.now().since(slab.0.descriptor().used_at.get()) >= idle
+                    || self.held.spare_bytes > self.held.allowance)
+            {
+                self.remove_spare(slab);
+                self.release(slab, true);
+            }
+        }
+    }
+
+    /// Gives the page heap a slab that is in no heap or ring. Unless it `is_retired`, its blocks may
+    /// still look live.
+    fn release(&mut self, slab: Slab, is_retired: bool) {
+        self.shelf(slab.bin()).slots -= slab.shape().slots as usize;
+        slab.set_keeper(None);
+        // `recover` must not find a slab whose run is on its way back.
+        compiler_fence(SeqCst);
+        slab.0.descriptor().unused.set(slab.shape().slots.into());
+        self.pages.give_slab_as(slab.into_run(), is_retired && slab.bin().is_tiny());
+    }
+
+    /// The unused slots of a slab of the heap, which has some.
+    pub fn take_gaps(&mut self, heap: &PrivateHeap, slab: Slab) -> Gaps {
+        edit(ring_of(heap, slab), |ring| ring.remove(slab));
+        slab.0.descriptor().away.set(slab.unused() as u16);
+        edit(&heap.full, |ring| ring.push(slab));
+        slab.take_gaps()
+    }
+
+    pub fn put_back(&mut self, gaps: Gaps) {
+        let (slab, descriptor) = (gaps.slab, gaps.slab.0.descriptor());
+        // SAFETY: a slab leaves its heap under this lock, before the heap ends.
+        let Some(heap) = (unsafe { PrivateHeap::of(slab.0) }) else {
+            return self.release(slab, false);
+        };
+        edit(ring_of(heap, slab), |ring| ring.remove(slab));
+        descriptor.trimmed.set(slab.unused() == 0);
+        descriptor.away.set(0);
+        gaps.put_back();
+        self.place(heap, slab);
+    }
+}
