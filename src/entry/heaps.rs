@@ -8,7 +8,7 @@ use super::free::free_cold;
 use crate::cache::{Cache, stack::Lane};
 use crate::config::bins::{Bin, MID_MAX, MIN_ALIGN, TINY_MAX};
 use crate::config::header;
-use crate::heaps::{PrivateHeap, front::with_front};
+use crate::heaps::{PrivateHeap, front::Front, front::with_front};
 use crate::os::address::Address;
 use crate::pages::{big::Purpose, segment::Unit};
 use crate::slabs::{live::LiveByte, slab::Slab};
@@ -29,10 +29,7 @@ pub unsafe fn allocate(heap: &PrivateHeap, size: usize) -> *mut u8 {
     unsafe {
         if size < cache.hot_limit.get() {
             assert_unchecked(size <= TINY_MAX);
-            let bin = Bin::tiny(size);
-            let value = cache.stack(bin).header;
-            if let Some(block) = pop(heap, cache, bin) {
-                header::write(block, value);
+            if let Some(block) = pop(heap, cache, Bin::tiny(size), true) {
                 return block.pointer();
             }
         }
@@ -49,10 +46,10 @@ unsafe extern "C" fn allocate_diverted(heap: &PrivateHeap, size: usize) -> *mut 
     unsafe {
         let block = if size < cache.bare_limit.get() as usize {
             assert_unchecked(size <= TINY_MAX);
-            pop(heap, cache, Bin::bare(size))
+            pop(heap, cache, Bin::bare(size), false)
         } else if size.wrapping_sub(TINY_MAX + 1) < cache.mid_span.get() as usize {
             assert_unchecked(size > TINY_MAX && size <= MID_MAX);
-            pop(heap, cache, Bin::mid(size)).inspect(|&block| LiveByte::of(block).set_live())
+            pop(heap, cache, Bin::mid(size), false).inspect(|&block| LiveByte::of(block).set_live())
         } else {
             None
         };
@@ -88,9 +85,8 @@ pub unsafe fn allocate_zeroed(heap: &PrivateHeap, size: usize, align: usize) -> 
         if size < cache.hot_limit.get()
             && align <= MIN_ALIGN
             && let bin = Bin::tiny(size)
-            && let Some(block) = pop(heap, cache, bin)
+            && let Some(block) = pop(heap, cache, bin, true)
         {
-            header::write(block, cache.stack(bin).header);
             block.pointer().write_bytes(0, bin.shape().size as usize - 1);
             return block.pointer();
         }
@@ -102,12 +98,21 @@ pub unsafe fn allocate_zeroed(heap: &PrivateHeap, size: usize, align: usize) -> 
 /// comes back then.
 ///
 /// # Safety
-/// The cache is this thread's, and not the blank one.
+/// The cache is this thread's, and not the blank one. `has_header` is true of the bin and the mode.
 #[inline(always)]
-unsafe fn pop(heap: &PrivateHeap, cache: &Cache, bin: Bin) -> Option<Address> {
-    heap.spend(bin.shape().bytes(1))?;
+unsafe fn pop(heap: &PrivateHeap, cache: &Cache, bin: Bin, has_header: bool) -> Option<Address> {
+    let pop = |front: &Front| {
+        let (size, value) = front.slot(bin);
+        heap.spend(size)?;
+        let block = front.pop(bin)?;
+        if has_header {
+            // SAFETY: the caller's promise, and the block is ours.
+            unsafe { header::write(block, value) };
+        }
+        Some(block)
+    };
     // SAFETY: the caller's promise.
-    unsafe { cache.counted(|| with_front(heap, cache, |front| front.pop(bin))) }
+    unsafe { cache.counted(|| with_front(heap, cache, pop)) }
 }
 
 /// `free`, for an address whose unit has to be asked what it is.

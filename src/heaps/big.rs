@@ -3,7 +3,7 @@
 
 use super::Heaps;
 use super::record::{PrivateHeap, edit};
-use crate::meta::pool::POOL;
+use crate::meta::pool::{self, POOL};
 use crate::os::address::Size;
 use crate::os::lock::{Lock, Recover};
 use crate::pages::big::Big;
@@ -56,7 +56,7 @@ impl Ticket {
 impl Drop for Ticket {
     fn drop(&mut self) {
         // SAFETY: the chunk came from the pool, and is in no list.
-        unsafe { POOL.give(self.0.cast(), size_of::<Node>()) }
+        unsafe { pool::give(self.0.cast(), size_of::<Node>()) }
     }
 }
 

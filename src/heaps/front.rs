@@ -1,4 +1,5 @@
-//! A front: one thread's stacks of one heap's free blocks.
+//! A front: one thread's supply of one heap's free blocks. For each bin it has a stack of freed ones,
+//! and a *stretch* of consecutive slots, which cost nothing each to take from their slab.
 //!
 //! Its *user* pushes and pops with no lock, for as long as the heap points to the front. Another
 //! thread touches the stacks only under the keeper's lock, and only when the heap is being cleared
@@ -6,25 +7,33 @@
 
 use super::record::PrivateHeap;
 use crate::cache::Cache;
-use crate::config::bins::{BINS, Bin};
+use crate::config::bins::{BINS, Bin, Shape};
+use crate::config::header;
 use crate::os::address::{Address, Size};
 use core::cell::UnsafeCell;
+use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicU8, AtomicUsize, compiler_fence};
+use core::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
 
 /// Not a power of two, so that the stacks start in different cache sets.
-const DEPTH: usize = 63;
-/// A stack holds no more than this, so bigger blocks have none.
+const DEPTH: usize = 59;
+/// Neither holds more than this, so bigger blocks have no stack.
 const STACK_BYTES: Size = Size::kib(64);
+/// Four words of a bitmap.
+const STRETCH_SLOTS: usize = 256;
 
-#[repr(C)]
+#[derive(Default)]
+#[repr(C, align(32))]
 struct Head {
-    len: AtomicU8,
-    depth: u8,
-    /// How many blocks a refill takes. It outlasts the heap, since the next is often like it.
-    batch: AtomicU8,
-    _unused: u8,
+    /// The stretch.
+    next: AtomicUsize,
+    end: AtomicUsize,
+    len: AtomicU32,
+    depth: u32,
+    /// The bin's, here so that the fast path reads one line.
+    size: u32,
+    header: u8,
 }
 
 #[repr(C)]
@@ -35,7 +44,7 @@ pub struct Front {
     blocks: [UnsafeCell<[Address; DEPTH]>; BINS],
 }
 
-const _: () = assert!(size_of::<Front>() <= 1 << 16, "the pools' largest chunk");
+const _: () = assert!(size_of::<Front>() <= 1 << 16);
 
 static NOBODY: AtomicUsize = AtomicUsize::new(0);
 
@@ -68,16 +77,17 @@ impl Front {
         NOBODY.as_ptr().cast()
     }
 
-    /// Writes only the first few lines.
+    /// Writes only the first page.
     ///
     /// # Safety
     /// The memory is the caller's for good.
     pub(super) unsafe fn in_place(memory: NonNull<Self>) -> &'static Self {
         let head = |index: usize| {
             // SAFETY: the index is below `BINS`.
-            let size = unsafe { Bin::from_byte(index as u8) }.shape().size as usize;
-            let depth = STACK_BYTES.0.checked_div(size).map_or(0, |it| it.min(DEPTH)) as u8;
-            Head { len: 0.into(), depth, batch: 1.into(), _unused: 0 }
+            let Shape { size, class, .. } = *unsafe { Bin::from_byte(index as u8) }.shape();
+            let depth =
+                STACK_BYTES.0.checked_div(size as usize).map_or(0, |it| it.min(DEPTH)) as u32;
+            Head { depth, size, header: header::for_class(class), ..Head::default() }
         };
         // SAFETY: the caller's promise. No entry is read before it has been written.
         unsafe {
@@ -111,25 +121,43 @@ impl Front {
     }
 
     #[inline(always)]
-    pub(super) fn len(&self, bin: Bin) -> usize {
-        self.heads[bin.index()].len.load(Relaxed).into()
+    fn len(&self, bin: Bin) -> usize {
+        self.heads[bin.index()].len.load(Relaxed) as usize
     }
 
     #[inline(always)]
     fn set_len(&self, bin: Bin, len: usize) {
-        self.heads[bin.index()].len.store(len as u8, Release);
+        self.heads[bin.index()].len.store(len as u32, Release);
     }
 
-    pub(super) fn bytes(&self) -> Size {
-        Bin::all().map(|bin| bin.shape().bytes(self.len(bin))).sum()
+    /// The bytes in a bin's blocks.
+    pub(super) fn bytes(&self, bin: Bin) -> Size {
+        let head = &self.heads[bin.index()];
+        let stretch = Size(head.end.load(Relaxed)).beyond(Size(head.next.load(Relaxed)));
+        bin.shape().bytes(self.len(bin)) + stretch
+    }
+
+    /// The size of a slot, and the header of a tiny one.
+    #[inline(always)]
+    pub fn slot(&self, bin: Bin) -> (Size, u8) {
+        let head = &self.heads[bin.index()];
+        (Size(head.size as usize), head.header)
     }
 
     #[inline(always)]
     pub fn pop(&self, bin: Bin) -> Option<Address> {
-        let len = self.len(bin).checked_sub(1)?;
-        self.set_len(bin, len);
-        // SAFETY: the entry is below the old length.
-        Some(unsafe { *self.entry(bin, len) })
+        if let Some(len) = self.len(bin).checked_sub(1) {
+            self.set_len(bin, len);
+            // SAFETY: the entry is below the old length.
+            return Some(unsafe { *self.entry(bin, len) });
+        }
+        let head = &self.heads[bin.index()];
+        let block =
+            Some(Address(head.next.load(Relaxed))).filter(|it| it.0 < head.end.load(Relaxed))?;
+        let next = block + self.slot(bin).0;
+        head.next.store(next.0, Relaxed);
+        (next - Size(1)).prefetch();
+        Some(block)
     }
 
     /// If there is room, `retire` makes the last change to the block, and the stack takes it.
@@ -139,7 +167,7 @@ impl Front {
     #[inline(always)]
     pub unsafe fn push(&self, bin: Bin, block: Address, retire: impl FnOnce()) -> Option<()> {
         let len = self.len(bin);
-        (len < self.heads[bin.index()].depth.into()).then(|| {
+        (len < self.heads[bin.index()].depth as usize).then(|| {
             retire();
             // SAFETY: the entry is below the depth.
             unsafe { *self.entry(bin, len) = block };
@@ -147,23 +175,34 @@ impl Front {
         })
     }
 
-    /// Has `take` fill the start of an empty stack and say with how many. A bin that `is_known` to
-    /// the heap has run out before, so it gets more each time.
+    /// Has `take` fill the start of half of an empty stack, and say with how many.
     #[inline]
-    pub(super) fn refill(
-        &self,
-        bin: Bin,
-        is_known: bool,
-        take: impl FnOnce(&mut [Address]) -> usize,
-    ) {
-        let head = &self.heads[bin.index()];
-        // Some room is left for frees.
-        let most = (head.depth - head.depth / 8).max(1);
-        let batch = (head.batch.load(Relaxed) << u8::from(is_known)).min(most);
-        head.batch.store(batch, Relaxed);
+    pub(super) fn refill(&self, bin: Bin, take: impl FnOnce(&mut [Address]) -> usize) {
+        let count = self.heads[bin.index()].depth as usize / 2 + 1;
         // SAFETY: the entries are within the stack, and the caller is the user.
-        let out = unsafe { core::slice::from_raw_parts_mut(self.entry(bin, 0), batch.into()) };
+        let out = unsafe { core::slice::from_raw_parts_mut(self.entry(bin, 0), count) };
         self.set_len(bin, take(out));
+    }
+
+    /// The most slots in a stretch of `bin`.
+    #[inline]
+    pub(super) fn stretch_slots(&self, bin: Bin) -> usize {
+        match self.heads[bin.index()].depth as usize {
+            DEPTH if bin.is_tiny() => STRETCH_SLOTS,
+            depth => depth.max(1),
+        }
+    }
+
+    /// Returns what was left of the old one. A `fork` finds either, or none.
+    #[inline]
+    pub(super) fn replace_stretch(&self, bin: Bin, new: Range<Address>) -> Range<Address> {
+        let head = &self.heads[bin.index()];
+        let old = Address(head.next.load(Relaxed))..Address(head.end.load(Relaxed));
+        head.end.store(0, Relaxed);
+        head.next.store(new.start.0, Release);
+        head.end.store(new.end.0, Release);
+        compiler_fence(SeqCst);
+        old
     }
 
     /// Hands the older half of a stack to `give`, or all of it.
@@ -186,9 +225,6 @@ impl Front {
     /// Drops a stack's blocks, whose slabs are about to be cleared.
     #[inline]
     pub(super) fn forget(&self, bin: Bin) {
-        let batch = &self.heads[bin.index()].batch;
-        let (size, left) = (batch.load(Relaxed), self.len(bin) as u8);
-        batch.store(size - (left / 4).min(size / 4), Relaxed);
         self.set_len(bin, 0);
     }
 }

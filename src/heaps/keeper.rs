@@ -137,7 +137,8 @@ impl<'a, H: Host> Keeper<'a, H> {
 
     pub fn census(&self, bin: Bin) -> Census {
         let Shelf { slots, issued, .. } = self.held.shelves[bin.index()];
-        let cached = self.held.bindings.fronts().map(|front| front.len(bin)).sum();
+        let cached = self.held.bindings.fronts().map(|front| front.bytes(bin).0).sum::<usize>();
+        let cached = cached / bin.shape().size as usize;
         Census { issued, cached, unused: slots.saturating_sub(issued) }
     }
 
@@ -193,6 +194,7 @@ impl<'a, H: Host> Keeper<'a, H> {
     pub fn unbind(&mut self, index: usize) -> Found {
         let binding = &self.held.bindings.all()[index];
         let ((heap, front), ()) = (binding.get()?, binding.revoke());
+        heap.bins().for_each(|bin| self.give_stretch(heap, front, bin));
         let spill = |bin| front.spill(bin, true, |blocks| self.give_to_slabs(heap, bin, blocks));
         let fault = heap.bins().filter_map(spill).last();
         self.held.bindings.all()[index].vacate();
@@ -202,13 +204,25 @@ impl<'a, H: Host> Keeper<'a, H> {
     /// A block, unless that needs a new slab. `front` is the caller's, and gets more.
     #[inline]
     pub fn take(&mut self, heap: &PrivateHeap, front: Option<&Front>, bin: Bin) -> Option<Address> {
+        if let Some(block) = front.and_then(|front| front.pop(bin)) {
+            return Some(block);
+        }
+        let slab = heap.partial[bin.index()].get().first().or_else(|| {
+            let spare = self.shelf(bin).spares.first()?;
+            self.remove_spare(spare);
+            Self::adopt(heap, spare);
+            Some(spare)
+        })?;
         let Some(front) = front else {
             let mut out = [Address(0)];
             return (self.take_from_slabs(heap, bin, &mut out) == 1).then_some(out[0]);
         };
-        if front.len(bin) == 0 {
-            let is_known = heap.bins().contains(bin);
-            front.refill(bin, is_known, |out| self.take_from_slabs(heap, bin, out));
+        match slab.take_stretch(front.stretch_slots(bin)) {
+            Some((start, count)) => {
+                self.note_take(heap, slab, count);
+                front.replace_stretch(bin, start..start + bin.shape().bytes(count));
+            }
+            None => front.refill(bin, |out| self.take_from_slabs(heap, bin, out)),
         }
         front.pop(bin)
     }
@@ -216,27 +230,26 @@ impl<'a, H: Host> Keeper<'a, H> {
     /// Fills the start of `out`, and returns with how many.
     #[inline]
     fn take_from_slabs(&mut self, heap: &PrivateHeap, bin: Bin, out: &mut [Address]) -> usize {
-        let (partial, mut count) = (&heap.partial[bin.index()], 0);
-        if partial.get().first().is_none()
-            && let Some(slab) = self.shelf(bin).spares.first()
-        {
-            self.remove_spare(slab);
-            Self::adopt(heap, slab);
-        }
+        let mut count = 0;
         while count < out.len()
-            && let Some(slab) = partial.get().first()
+            && let Some(slab) = heap.partial[bin.index()].get().first()
         {
             let more = slab.unused().min(out.len() - count);
             slab.take(bin.shape(), &mut out[count..count + more]);
-            self.touch(slab);
-            if slab.unused() == 0 {
-                edit(partial, |ring| ring.remove(slab));
-                edit(&heap.full, |ring| ring.push(slab));
-            }
+            self.note_take(heap, slab, more);
             count += more;
         }
-        self.book_issue(heap, bin, count);
         count
+    }
+
+    #[inline(always)]
+    fn note_take(&mut self, heap: &PrivateHeap, slab: Slab, count: usize) {
+        self.touch(slab);
+        if slab.unused() == 0 {
+            edit(&heap.partial[slab.bin().index()], |ring| ring.remove(slab));
+            edit(&heap.full, |ring| ring.push(slab));
+        }
+        self.book_issue(heap, slab.bin(), count);
     }
 
     pub fn take_denser(&mut self, heap: &PrivateHeap, slab: Slab) -> Option<Address> {
@@ -298,18 +311,36 @@ impl<'a, H: Host> Keeper<'a, H> {
                     Some((if is_ours { slab.fault(bin, block) } else { Fault::DoubleFree }, block));
                 continue;
             }
-            let was_full = slab.unused() == given;
-            if was_full || slab.0.descriptor().trimmed.get() {
-                self.touch(slab);
-            }
-            if was_full || slab.unused() == shape.slots as usize {
-                let ring = if was_full { &heap.full } else { &heap.partial[bin.index()] };
-                edit(ring, |ring| ring.remove(slab));
-                self.place(heap, slab);
-            }
+            self.note_return(heap, slab, given);
         }
         self.book_return(heap, bin, returned);
         fault
+    }
+
+    /// Returns what is left of a front's stretch to its slab.
+    #[inline]
+    fn give_stretch(&mut self, heap: &PrivateHeap, front: &Front, bin: Bin) {
+        let blocks = front.replace_stretch(bin, Address(0)..Address(0));
+        if !blocks.is_empty() {
+            // SAFETY: a stretch lies in a slab.
+            let slab = unsafe { Slab::containing(blocks.start) };
+            let given = slab.give_stretch(blocks);
+            self.note_return(heap, slab, given);
+            self.book_return(heap, bin, given);
+        }
+    }
+
+    #[inline(always)]
+    fn note_return(&mut self, heap: &PrivateHeap, slab: Slab, count: usize) {
+        let was_full = slab.unused() == count;
+        if was_full || slab.0.descriptor().trimmed.get() {
+            self.touch(slab);
+        }
+        if was_full || slab.unused() == slab.shape().slots as usize {
+            let ring = if was_full { &heap.full } else { &heap.partial[slab.bin().index()] };
+            edit(ring, |ring| ring.remove(slab));
+            self.place(heap, slab);
+        }
     }
 
     /// Puts a slab of the heap that is in no ring where it belongs.
@@ -330,10 +361,17 @@ impl<'a, H: Host> Keeper<'a, H> {
 
     /// Clears some of the heap's slabs. `None` if more are left.
     pub fn clear_some(&mut self, heap: &PrivateHeap) -> Option<()> {
-        for binding in self.held.bindings.of(heap) {
+        for index in 0..self.held.bindings.all().len() {
+            let binding = &self.held.bindings.all()[index];
+            let Some((_, front)) = binding.get().filter(|it| it.0.id() == heap.id()) else {
+                continue;
+            };
             binding.revoke();
-            binding.get().inspect(|(_, front)| heap.bins().for_each(|bin| front.forget(bin)));
-            binding.vacate();
+            for bin in heap.bins() {
+                front.forget(bin);
+                self.give_stretch(heap, front, bin);
+            }
+            self.held.bindings.all()[index].vacate();
         }
         let (is_warm, mut budget) = (heap.issued.get() <= WARM, CLEARED_AT_ONCE);
         for ring in heap.rings() {

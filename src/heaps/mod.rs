@@ -16,7 +16,7 @@ mod tests;
 use crate::cache::Cache;
 use crate::config::bins::Bin;
 use crate::config::misuse::{self, Fault};
-use crate::meta::pool::POOLS;
+use crate::meta::pool::{self, POOLS};
 use crate::os::address::{Address, Size};
 use crate::os::lock::Lock;
 use crate::pages::ledger::THREAD_SHARDS;
@@ -93,7 +93,8 @@ impl<'a, H: Host> Heaps<'a, H> {
     /// The bytes in the heap's live blocks.
     pub fn used(&self, heap: &PrivateHeap) -> Size {
         let keeper = self.keeper(heap.keeper());
-        heap.issued.get().beyond(keeper.held.bindings.fronts_of(heap).map(Front::bytes).sum())
+        let cached = |front: &Front| heap.bins().map(|bin| front.bytes(bin)).sum::<Size>();
+        heap.issued.get().beyond(keeper.held.bindings.fronts_of(heap).map(cached).sum())
     }
 
     /// Books `len` bytes against the limit. Here and in `take`, the caller is the one thread that
@@ -146,7 +147,7 @@ impl<'a, H: Host> Heaps<'a, H> {
         // SAFETY: the chunk is big enough, and ours for good unless it goes back here.
         unsafe {
             if self.keeper(id).held.bindings.add(Front::in_place(chunk.cast())).is_none() {
-                pool.give(chunk, size_of::<Front>());
+                pool::give(chunk, size_of::<Front>());
             }
         }
     }

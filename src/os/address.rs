@@ -1,5 +1,6 @@
 //! Addresses, byte counts, and the ownership of a range of memory.
 
+use core::arch::asm;
 use core::iter::Sum;
 use core::ops::{Add, AddAssign, Div, Mul, Range, Sub, SubAssign};
 
@@ -24,6 +25,18 @@ impl Address {
 
     pub fn is_aligned(self, step: Size) -> bool {
         self.round_down(step) == self
+    }
+
+    /// Starts to load the line, if it is mapped.
+    #[inline(always)]
+    pub fn prefetch(self) {
+        // SAFETY: these instructions do not fault, whatever the address.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!("prefetcht0 [{}]", in(reg) self.0, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            asm!("prfm pstl1keep, [{}]", in(reg) self.0, options(nostack, readonly, preserves_flags));
+        }
     }
 
     #[inline(always)]

@@ -9,6 +9,7 @@ use crate::config::{header, misuse::Fault};
 use crate::os::address::{Address, Size, Span};
 use crate::pages::Taken;
 use crate::pages::segment::{Run, Unit, Units};
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// What every unused byte of a tiny slab holds under the guard.
@@ -41,10 +42,11 @@ fn scrub(run: &mut Run) {
     }
 }
 
-/// A word of the bitmap of an empty slab.
+/// The bits that stand for `slots` in a word of a bitmap.
 #[inline]
-fn all_unused(word: usize, slots: usize) -> u64 {
-    !0 >> (64 * (word + 1)).saturating_sub(slots)
+fn bits_of(word: usize, slots: &Range<usize>) -> u64 {
+    let from = |slot: usize| u64::MAX.unbounded_shl(slot.saturating_sub(64 * word) as u32);
+    from(slots.start) & !from(slots.end)
 }
 
 impl NewSlab {
@@ -60,7 +62,7 @@ impl NewSlab {
         descriptor.unused.set(slots as u32);
         descriptor.cursor.set(0);
         for word in 0..slots.div_ceil(64) {
-            first.bitmap_word(word).set(all_unused(word, slots));
+            first.bitmap_word(word).set(bits_of(word, &(0..slots)));
         }
         match snapshot.header {
             _ if !bin.is_tiny() => live::reset(&run, written.is_empty()),
@@ -200,6 +202,42 @@ impl Slab {
         descriptor.cursor.set(word as u32);
     }
 
+    /// Takes up to `most` consecutive slots and says how many, if the unused ones are all at the end.
+    /// There must be one.
+    #[inline]
+    pub fn take_stretch(self, most: usize) -> Option<(Address, usize)> {
+        let (descriptor, shape) = (self.0.descriptor(), self.shape());
+        let (start, cursor) =
+            (shape.slots as usize - self.unused(), descriptor.cursor.get() as usize);
+        let below = |word: usize| self.0.bitmap_word(word).get() & bits_of(word, &(0..start));
+        (cursor..=start / 64).all(|word| below(word) == 0).then(|| {
+            let count = most.min(self.unused());
+            self.flip(start..start + count);
+            descriptor.unused.update(|unused| unused - count as u32);
+            descriptor.cursor.set(((start + count) / 64) as u32);
+            (self.0.first_block() + shape.bytes(start), count)
+        })
+    }
+
+    /// Takes back the end of what `take_stretch` gave, and says how many slots that is.
+    #[inline]
+    pub fn give_stretch(self, blocks: Range<Address>) -> usize {
+        let (descriptor, shape) = (self.0.descriptor(), self.shape());
+        let slot = |block: Address| shape.slot_near((block - self.0.first_block()).0);
+        let slots = slot(blocks.start)..slot(blocks.end);
+        self.flip(slots.clone());
+        descriptor.unused.update(|unused| unused + slots.len() as u32);
+        descriptor.cursor.update(|cursor| cursor.min(slots.start as u32 / 64));
+        slots.len()
+    }
+
+    #[inline]
+    fn flip(self, slots: Range<usize>) {
+        for word in slots.start / 64..slots.end.div_ceil(64) {
+            self.0.bitmap_word(word).update(|bits| bits ^ bits_of(word, &slots));
+        }
+    }
+
     /// Marks as unused the blocks at the start of `blocks` that share a bitmap word with the first,
     /// which lies in this slab. Returns how many: 0 if the first is not a block in use.
     #[inline(always)]
@@ -253,8 +291,13 @@ impl Slab {
             if left == 0 {
                 break;
             }
-            let (base, all) = (self.0.first_block() + size * (64 * word), all_unused(word, slots));
+            let (base, all) =
+                (self.0.first_block() + size * (64 * word), bits_of(word, &(0..slots)));
             let mut used = all & !self.0.bitmap_word(word).replace(all);
+            // Mostly they are consecutive, which makes for a shorter loop.
+            let run = used.trailing_ones();
+            (0..run as usize).for_each(|slot| retire(base + size * slot));
+            (used, left) = (used & u64::MAX.unbounded_shl(run), left.wrapping_sub(run as usize));
             while used != 0 {
                 retire(base + size * used.trailing_zeros() as usize);
                 (used, left) = (used & (used - 1), left.wrapping_sub(1));
