@@ -76,6 +76,14 @@ check_the_program_starts_stops_and_gets_the_profile() {
   done
 }
 
+check_blocks_of_private_heaps_count_until_they_or_their_heap_go() {
+  "${CC:-cc}" "${flags[@]}" "$root/ci/profiler/heaps.c" "$library" -o program
+  for setting in HAKMEM_PROFILE={DEFAULT,FAST,DEBUG}; do
+    profiled "$setting" HAKMEM_HEAP_PROFILE_RATE=1000000000 ./program >expected
+    matches_expected 0
+  done
+}
+
 check_a_threads_bytes_are_exact() {
   for setting in HAKMEM_PROFILE=DEFAULT "${switches[@]}"; do
     preloaded "$setting" "$scratch/calls"
