@@ -161,9 +161,7 @@ impl<'a, H: Host> Keeper<'a, H> {
     fn touch(&self, slab: Slab) {
         slab.0.descriptor().trimmed.set(false);
         slab.0.descriptor().used_at.set(self.pages.now());
-        if !self.all.is_untidy.load(Relaxed) {
-            self.all.is_untidy.store(true, Relaxed);
-        }
+        self.all.note_untidy();
     }
 
     /// The front that this thread may use for the heap, which it allocates from.
@@ -336,6 +334,7 @@ impl<'a, H: Host> Keeper<'a, H> {
         if was_full || slab.0.descriptor().trimmed.get() {
             self.touch(slab);
         }
+        self.all.note_untidy();
         if was_full || slab.unused() == slab.shape().slots as usize {
             let ring = if was_full { &heap.full } else { &heap.partial[slab.bin().index()] };
             edit(ring, |ring| ring.remove(slab));

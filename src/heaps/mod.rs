@@ -45,6 +45,13 @@ impl Keepers {
             keepers: [const { Lock::new(Holdings::new()) }; _],
         }
     }
+
+    #[inline]
+    fn note_untidy(&self) {
+        if !self.is_untidy.load(Relaxed) {
+            self.is_untidy.store(true, Relaxed);
+        }
+    }
 }
 
 /// The keepers, and the memory under them.

@@ -129,3 +129,25 @@ fn a_front_stays_while_its_user_is_stopped_in_it() {
     world.heaps().let_go(world.threads[1]);
     assert_eq!((world.cached(), world.heaps().used(&heap)), (0, bin.shape().bytes(1)));
 }
+
+#[test]
+fn a_slab_that_empties_slowly_is_purged() {
+    let (world, heap, bin) = (World::new(), PrivateHeap::new(0), Bin::tiny(1000));
+    let blocks: Vec<_> = (0..bin.shape().slots).map(|_| world.take(&heap, 0, bin)).collect();
+    let free_and_wait = |blocks: &[Address]| {
+        let (pages, mut sweep, mut purged) = (world.heaps().pages(), Sweep::START, Size::ZERO);
+        // SAFETY: the blocks came from `take`.
+        blocks.iter().for_each(|&it| world.heaps().give(None, unsafe { FreeBlock::new(bin, it) }));
+        pages.host.pass(Duration::from_secs(2));
+        pages.look_at_clock();
+        world.heaps().purge_gaps(
+            &mut sweep,
+            Duration::from_secs(1),
+            &Effort::UNLIMITED,
+            &mut purged,
+        );
+        purged
+    };
+    assert_eq!(free_and_wait(&blocks[1..2]), Size::ZERO);
+    assert!(free_and_wait(&blocks[2..]) >= Size::kib(48));
+}

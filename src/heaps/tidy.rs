@@ -161,7 +161,7 @@ impl<H: Host> Heaps<'_, H> {
             return None;
         }
         if self.pages().now().since(descriptor.used_at.get()) < age {
-            self.keepers.is_untidy.store(true, Relaxed);
+            self.keepers.note_untidy();
             return None;
         }
         let (id, mut gaps) = (keeper.id, keeper.take_gaps(heap, slab));
