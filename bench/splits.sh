@@ -20,15 +20,20 @@ race HAKMEM_TINY_HEADER_HOTFULL enter-unified "$@"
 race HAKMEM_FREE_TINY_FAST_HOTCOLD enter-monolithic "$@"
 MIX="split" race HAKMEM_FREE_TINY_FAST_HOTCOLD enter-monolithic "$@"
 
+# Prints the instructions and the simulated branch misses of the mix $1. The rest goes to callgrind.
+totals() {
+  count Ir,Bcm,Bim --branch-sim=yes "${@:2}" "$root/target/bench/bench_random_mixed_$1" 1000000 400 1 |
+    awk '{ instructions += $1; misses += $2 + $3 } END { print instructions, misses }'
+}
+
 echo "| mix | HOTCOLD | free's share of the instructions | simulated branch misses: in free | in all |"
 echo '|---|---|---|---|---|'
 for mix in system split; do
   for value in 0 1; do
-    HAKMEM_FREE_TINY_FAST_HOTCOLD=$value count Ir,Bcm,Bim --branch-sim=yes \
-      "$root/target/bench/bench_random_mixed_$mix" 1000000 400 1 |
+    export HAKMEM_FREE_TINY_FAST_HOTCOLD=$value
+    # The toggle counts free with all that it calls, whatever their names.
+    { totals $mix --toggle-collect=free && totals $mix; } | xargs |
       awk -v mix="${mix/system/Mixed}" -v value="$value" '
-        { instructions += $1; misses += $2 + $3 }
-        $4 ~ /:(free$|hakmem::entry::free::)/ { in_free += $1; free_misses += $2 + $3 }
-        END { printf "| %s | %d | %.0f%% | %d | %d |\n", mix, value, 100 * in_free / instructions, free_misses, misses }'
+        { printf "| %s | %d | %.0f%% | %d | %d |\n", mix, value, 100 * $1 / $3, $2, $4 }'
   done
 done
