@@ -8,6 +8,7 @@
 //! vanishes in a `fork` loses at most the block that it had in its hands.
 
 pub mod blocks;
+mod demangle;
 pub mod fenced;
 mod fill;
 mod quarantine;
@@ -26,6 +27,7 @@ pub const OVERHEAD: usize = 16;
 /// For the constructor.
 pub fn prepare() {
     if snapshot().explains_misuse() {
+        demangle::prepare();
         trap::install();
     }
     if snapshot().guard_pages != 0 {

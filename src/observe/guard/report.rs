@@ -1,7 +1,7 @@
 //! The lines that follow a fault's own under `DEBUG` and guard pages: the block, and the stacks.
 
 use super::traces::{self, Trace};
-use super::{blocks, fenced, records::Record};
+use super::{blocks, demangle, fenced, records::Record};
 use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::snapshot;
 use crate::observe::stack::{self, Maps, Symbols};
@@ -58,23 +58,27 @@ pub fn explain(fault: Fault, address: Address, evidence: Option<Evidence>, witne
             ));
         }
         let (maps, mut frames) = (Maps::read(), [0; 32]);
+        // A stack for signals is too small for the demangler.
+        let is_cramped = matches!(witness, Witness::Access(libc::ucontext_t { uc_stack, .. })
+            if (frames.as_ptr() as usize).wrapping_sub(uc_stack.ss_sp as usize) < uc_stack.ss_size);
+        let print = |title, frames: &[usize]| print(title, frames, &maps, !is_cramped);
         match witness {
             Witness::None => {}
-            Witness::Call => print("found in the call at", stack::capture(&mut frames), &maps),
+            Witness::Call => print("found in the call at", stack::capture(&mut frames)),
             Witness::Access(context) => {
-                print("accessed at", stack::capture_interrupted(context, &mut frames), &maps)
+                print("accessed at", stack::capture_interrupted(context, &mut frames))
             }
         }
         if let Some(Evidence { traces: [allocated, freed], .. }) = &evidence {
-            print("freed at", freed, &maps);
-            print("allocated at", allocated, &maps);
+            print("freed at", freed);
+            print("allocated at", allocated);
         }
     }
     misuse::conclude();
 }
 
 /// Prints a stack from its first frame outside hakmem, with the offsets that `addr2line` takes.
-fn print(title: &str, frames: &[usize], maps: &Maps) {
+fn print(title: &str, frames: &[usize], maps: &Maps, demangles: bool) {
     let mut depth = 0;
     for &frame in frames.iter().take_while(|&&frame| frame != 0) {
         let mapping = maps.iter().find(|it| it.addresses.contains(&frame) && it.is_file());
@@ -102,7 +106,12 @@ fn print(title: &str, frames: &[usize], maps: &Maps) {
             }
             None => write!(out, "{frame:#x}"),
         });
-        say(format_args!("    #{depth} {} ({place})", text(name)));
+        let show = |name: &[u8]| say(format_args!("    #{depth} {} ({place})", text(name)));
+        if demangles {
+            demangle::with_readable(name, show)
+        } else {
+            show(name)
+        }
         depth += 1;
     }
 }
