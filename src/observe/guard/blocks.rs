@@ -114,6 +114,7 @@ impl Slot {
         self.bury();
         let word = self.address.0 | self.bin.index() << 56;
         if self.bin.is_tiny() {
+            Address(TINY.upcoming() << 8 >> 8).prefetch();
             TINY.exchange(word, TINY_BLOCKS).map(|word| let_go(word, release));
         } else {
             MID.hold((word, self.room), MID_BOUNDS, |word| let_go(word, &release));

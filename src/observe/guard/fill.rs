@@ -35,12 +35,24 @@ impl Fill {
         self.block.pointer().wrapping_offset(self.offsets.start)
     }
 
+    /// Overlapping chunks that cover a fill of the usual length, which saves a call and its branches.
+    #[inline(always)]
+    fn short_chunks(&self) -> Option<[*mut [u8; 16]; 8]> {
+        let last = self.offsets.len().checked_sub(16).filter(|&last| last <= 7 * 16)?;
+        Some(core::array::from_fn(|index| self.start().wrapping_add(last.min(16 * index)).cast()))
+    }
+
     /// # Safety
     /// Here and below, the bytes are accessible, and no correct code uses them.
     #[inline]
     pub unsafe fn write(&self) {
         // SAFETY: the caller's promise.
-        unsafe { self.start().write_bytes(self.byte, self.offsets.len()) };
+        unsafe {
+            match self.short_chunks() {
+                Some(chunks) => chunks.iter().for_each(|chunk| chunk.write([self.byte; _])),
+                None => self.start().write_bytes(self.byte, self.offsets.len()),
+            }
+        }
     }
 
     /// The offset of the first byte that has changed.
@@ -51,8 +63,13 @@ impl Fill {
     pub unsafe fn damage(&self) -> Option<isize> {
         // SAFETY: the caller's promise.
         let bytes = unsafe { core::slice::from_raw_parts(self.start(), self.offsets.len()) };
-        // Each byte against the next is one `memcmp`.
-        if *bytes.first()? == self.byte && bytes[1..] == bytes[..bytes.len() - 1] {
+        let is_whole = match self.short_chunks() {
+            // SAFETY: they are among those bytes.
+            Some(chunks) => chunks.iter().all(|chunk| unsafe { chunk.read() } == [self.byte; _]),
+            // Each byte against the next is one `memcmp`.
+            None => *bytes.first()? == self.byte && bytes[1..] == bytes[..bytes.len() - 1],
+        };
+        if is_whole {
             return None;
         }
         Some(self.offsets.start + bytes.iter().position(|&byte| byte != self.byte)? as isize)

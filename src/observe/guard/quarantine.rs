@@ -28,6 +28,12 @@ impl<const N: usize> Quarantine<N> {
         self.swap(turn % len, block)
     }
 
+    /// The block that will go soon, or 0.
+    #[inline]
+    pub fn upcoming(&self) -> usize {
+        self.places[(self.came.load(Relaxed) + 4) % N].load(Relaxed)
+    }
+
     #[inline]
     fn swap(&self, place: usize, block: usize) -> Option<usize> {
         Some(self.places[place].swap(block, AcqRel)).filter(|&block| block != 0)

@@ -3,8 +3,9 @@
 use crate::config::snapshot::snapshot;
 use crate::meta::pool::POOL;
 use crate::observe::stack::{Start, Trail};
+use crate::os::process::scramble;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicUsize};
 use once_cell::race::OnceRef;
 
 /// Frames from the innermost outwards, then zeros. The first few are hakmem's own.
@@ -15,14 +16,15 @@ pub type TraceId = u32;
 
 /// With their frames, so many take 144 MiB. Later ones are not recorded.
 const MOST: usize = 1 << 20;
+const ID_BITS: u32 = MOST.ilog2() + 1;
 const PROBES: usize = 16;
-/// The general path and the guard.
-const OWN_FRAMES: usize = 2;
 
 #[repr(C)]
 struct Table {
-    /// The stacks last seen under each `Start::key`, the latest first.
-    recent: [[AtomicU32; 4]; 1 << 14],
+    /// A tree of guesses, by hash. The first is by the stack pointer. Each next one is by the return
+    /// address at which the one before proved wrong, so a known stack needs no walk. A guess is a
+    /// trail's address in cache lines, and then its ID.
+    guesses: [AtomicUsize; 1 << 18],
     /// A stack's hash, which is trusted to tell it from all others, and its address.
     entries: [[AtomicUsize; 2]; MOST],
 }
@@ -32,7 +34,7 @@ static TABLE: OnceRef<'static, Table> = OnceRef::new();
 /// The caller's stack, if the settings ask for stacks.
 #[inline(always)]
 pub fn here() -> TraceId {
-    if snapshot().guards_all() { Start::here().and_then(identify).unwrap_or(0) } else { 0 }
+    if snapshot().guards_all() { identify(Start::note(&mut [0; 3])).unwrap_or(0) } else { 0 }
 }
 
 /// Zeroed memory for a `T`, which is big enough to get a mapping of its own.
@@ -46,20 +48,29 @@ pub unsafe fn zeroed<T>() -> Option<&'static T> {
 }
 
 #[inline(never)]
-fn identify(start: Start) -> Option<TraceId> {
+fn identify(words: &[usize; 3]) -> Option<TraceId> {
     // SAFETY: the table holds only integers.
     let table = TABLE.get_or_try_init(|| unsafe { zeroed::<Table>() }.ok_or(())).ok()?;
-    let recent = &table.recent[start.key(OWN_FRAMES) % table.recent.len()];
-    let is_current = |&id: &TraceId| table.get(id).is_some_and(|trail| trail.is_current(start));
-    recent.iter().map(|id| id.load(Relaxed)).find(is_current).or_else(|| {
-        let id = table.intern(&Trail::walk(start))?;
-        recent.iter().fold(id, |newer, place| {
-            let older = place.load(Relaxed);
-            place.store(newer, Relaxed);
-            older
-        });
-        Some(id)
-    })
+    let start = Start::at(words)?;
+    let (mut key, mut agreed) = (scramble(start.stack_pointer()), 0);
+    loop {
+        let guess = &table.guesses[key % table.guesses.len()];
+        let word = guess.load(Acquire);
+        // SAFETY: a guess is 0, or was made below.
+        let trail = unsafe { ((word >> ID_BITS << 6) as *const Trail).as_ref() };
+        match trail.map(|trail| trail.parting(start)) {
+            Some(None) => return Some((word % (1 << ID_BITS)) as TraceId),
+            Some(Some((depth, found))) if depth >= agreed => {
+                (key, agreed) = (scramble(key ^ found), depth + 1)
+            }
+            _ => {
+                let id = table.intern(&Trail::walk(start))?;
+                let address = table.get(id).map_or(0, |trail| &raw const *trail as usize);
+                guess.store(address >> 6 << ID_BITS | id as usize, Release);
+                return Some(id);
+            }
+        }
+    }
 }
 
 impl Table {

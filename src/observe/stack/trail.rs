@@ -21,21 +21,20 @@ pub struct Trail([usize; DEPTH]);
 pub struct Start(Registers);
 
 impl Start {
-    /// The calling function, which must not return while this is in use.
+    /// The calling function's registers, which are good until it returns.
     #[inline(always)]
-    pub fn here() -> Option<Self> {
-        let mut words = [0; 3];
-        note_caller(&mut words);
-        Registers::returning(words[0], words[1], words[2]).map(Self)
+    pub fn note(words: &mut [usize; 3]) -> &[usize; 3] {
+        note_caller(words);
+        words
     }
 
-    /// Tells most stacks apart, by their depth and by the caller of the first `own` frames.
     #[inline(always)]
-    pub fn key(self, own: usize) -> usize {
-        let (mut rules, mut memory) = (Rules::new(), Memory::new());
-        let outer =
-            (0..own).try_fold(self.0, |at, _| caller_of(at, rules.at(at.address), &mut memory));
-        scramble(self.0.sp.rotate_left(20) ^ outer.map_or(0, |at| at.address))
+    pub fn at(&[return_address, sp, fp]: &[usize; 3]) -> Option<Self> {
+        Registers::returning(return_address, sp, fp).map(Self)
+    }
+
+    pub fn stack_pointer(self) -> usize {
+        self.0.sp
     }
 }
 
@@ -56,19 +55,22 @@ impl Trail {
         trail
     }
 
-    /// Whether a walk would give this trail. Only a frame of variable size that still holds old
-    /// return addresses can deceive it.
+    /// The depth at which a walk would first leave this trail, and the word that it would find there.
+    /// Only a frame of variable size that still holds old return addresses can deceive this.
     #[inline(always)]
-    pub fn is_current(&self, Start(start): Start) -> bool {
+    pub fn parting(&self, Start(start): Start) -> Option<(usize, usize)> {
+        if self.0[0] != start.address {
+            return Some((0, start.address));
+        }
         let mut memory = Memory::new();
-        let mut is_there = |&word: &usize| {
-            let found = memory.stack_word(start.sp + 8 * (word >> PLACE_SHIFT));
-            found
-                .and_then(|to| Registers::returning(to, 0, 0))
-                .is_some_and(|it| it.address == address(word))
-        };
-        address(self.0[0]) == start.address
-            && self.0[1..].iter().take_while(|&&word| word != 0).all(&mut is_there)
+        for (depth, &word) in self.0.iter().enumerate().skip(1).take_while(|(_, word)| **word != 0)
+        {
+            let found = memory.stack_word(start.sp + 8 * (word >> PLACE_SHIFT)).unwrap_or(0);
+            if Registers::returning(found, 0, 0).is_none_or(|it| it.address != address(word)) {
+                return Some((depth, found));
+            }
+        }
+        None
     }
 
     pub fn hash(&self) -> usize {
