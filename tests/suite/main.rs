@@ -7,6 +7,7 @@ mod allocators;
 mod compaction;
 mod contract;
 mod exit_report;
+mod explained;
 #[cfg(target_arch = "x86_64")]
 mod fast_paths;
 mod fault_injection;
