@@ -13,6 +13,7 @@ pub mod memory;
 mod presence;
 pub mod process;
 pub mod protection;
+pub mod roomy;
 pub mod segv;
 mod static_page;
 mod syscall;

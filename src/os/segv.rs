@@ -12,8 +12,17 @@ use core::ptr::{null, null_mut};
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use libc::{SA_SIGINFO, SIG_DFL, SIG_IGN, SIGSEGV, sigaction, siginfo_t, ucontext_t};
 
-/// Given the address, returns whether it has dealt with the fault.
-type Examiner = fn(Address, &ucontext_t) -> bool;
+/// What hakmem makes of a fault.
+pub enum Verdict {
+    NotOurs,
+    /// The access will work now.
+    Retry,
+    /// The program must abort, unless its handler steps over the access. A JVM reads in this way
+    /// to learn whether an address is readable.
+    FatalUnlessSkipped,
+}
+
+type Examiner = fn(Address, &ucontext_t) -> Verdict;
 type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 type Sigaction = unsafe extern "C" fn(c_int, *const sigaction, *mut sigaction) -> c_int;
 type Signal = unsafe extern "C" fn(c_int, usize) -> usize;
@@ -142,23 +151,35 @@ unsafe extern "C" fn set<const INDEX: usize>(signal: c_int, handler: usize) -> u
 
 /// # Safety
 /// The arguments are a handler's. A handler that passes the signal on may leave them null.
-unsafe fn is_dealt_with(info: *mut siginfo_t, context: *mut c_void) -> bool {
+unsafe fn verdict(info: *mut siginfo_t, context: *mut c_void) -> Verdict {
     /// The page is mapped, but not for this access.
     const SEGV_ACCERR: c_int = 2;
     // SAFETY: the caller's promise, and `install` has stored the function.
     unsafe {
         let examine = transmute::<usize, Examiner>(EXAMINER.load(SeqCst));
-        info.as_ref().zip(context.cast::<ucontext_t>().as_ref()).is_some_and(|(info, context)| {
-            info.si_code == SEGV_ACCERR && examine(Address(info.si_addr() as usize), context)
-        })
+        match info.as_ref().zip(context.cast::<ucontext_t>().as_ref()) {
+            Some((info, context)) if info.si_code == SEGV_ACCERR => {
+                examine(Address(info.si_addr() as usize), context)
+            }
+            _ => Verdict::NotOurs,
+        }
     }
 }
 
 unsafe extern "C" fn before_handler(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: these are a handler's arguments. On both targets, one that takes one ignores the rest.
     unsafe {
-        if !is_dealt_with(info, context) {
-            transmute::<usize, Handler>(HANDLER.load(SeqCst))(signal, info, context);
+        let pass_on = || transmute::<usize, Handler>(HANDLER.load(SeqCst))(signal, info, context);
+        match verdict(info, context) {
+            Verdict::NotOurs => pass_on(),
+            Verdict::Retry => {}
+            Verdict::FatalUnlessSkipped => {
+                let access = instruction(&*context.cast());
+                pass_on();
+                if instruction(&*context.cast()) == access {
+                    libc::abort();
+                }
+            }
         }
     }
 }
@@ -166,15 +187,23 @@ unsafe extern "C" fn before_handler(signal: c_int, info: *mut siginfo_t, context
 unsafe extern "C" fn before_default(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: these are a handler's arguments, and zeros are the default action.
     unsafe {
-        if !is_dealt_with(info, context) {
-            original(signal, &zeroed(), null_mut());
-            // A fault comes again by itself, and the core dump then shows it as it was.
-            if info.as_ref().is_none_or(|info| info.si_code <= 0 || info.si_code == libc::SI_KERNEL)
-            {
-                libc::raise(signal);
-            }
+        match verdict(info, context) {
+            Verdict::NotOurs => original(signal, &zeroed(), null_mut()),
+            Verdict::Retry => return,
+            Verdict::FatalUnlessSkipped => libc::abort(),
+        };
+        // A fault comes again by itself, and the core dump then shows it as it was.
+        if info.as_ref().is_none_or(|info| info.si_code <= 0 || info.si_code == libc::SI_KERNEL) {
+            libc::raise(signal);
         }
     }
+}
+
+fn instruction(context: &ucontext_t) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    return context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
+    #[cfg(target_arch = "aarch64")]
+    return context.uc_mcontext.pc as usize;
 }
 
 /// Whether the access that faulted was a write, if the kernel says.

@@ -154,6 +154,19 @@ CASE(a_handler_set_by_signal) {
   write_after_free();
 }
 
+/* A JVM learns in this way whether an address is readable. */
+CASE(a_read_that_the_handler_steps_over) {
+  signal(SIGSEGV, recover);
+  if (!sigsetjmp(recovery, 1)) read_after_free();
+}
+
+static void do_nothing(int signal) { (void)signal; }
+
+CASE(a_read_that_the_handler_returns_to) {
+  signal(SIGSEGV, do_nothing);
+  read_after_free();
+}
+
 /* As Python's subprocess does. */
 CASE(a_handler_that_a_vfork_child_resets) {
   install_own_handler();

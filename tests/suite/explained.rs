@@ -188,6 +188,15 @@ fn the_programs_own_handler_gets_its_faults_and_hakmem_still_gets_its_own() {
 }
 
 #[test]
+fn only_a_handler_that_steps_over_a_bad_read_keeps_the_program_going() {
+    let case = |name| bug(name, EVERY_BLOCK, 100, 7);
+    let survivor = case("a_read_that_the_handler_steps_over").succeeds();
+    for outcome in [survivor, case("a_read_that_the_handler_returns_to").aborts()] {
+        assert_explains(&outcome, "read after free", (100, 7), &[READ, FREED, ALLOCATED]);
+    }
+}
+
+#[test]
 fn guard_pages_take_a_bounded_number_of_mappings() {
     for size in [100, 5000] {
         let mappings =

@@ -7,7 +7,7 @@ use super::records::Record;
 use super::report::{Evidence, Witness, explain};
 use super::{OVERHEAD, fill::Fill, quarantine::Quarantine, traces};
 use crate::config::bins::Bin;
-use crate::config::misuse::Fault;
+use crate::config::misuse::{self, Fault};
 use crate::config::snapshot::snapshot;
 use crate::os::address::{Address, Size, Span};
 use crate::os::memory::{Kernel, Linux, MIB, page_size};
@@ -96,6 +96,7 @@ impl Slot {
                 let evidence =
                     Record::of(self.address).map(|it| Evidence::of(self.address, it, offset));
                 explain(Fault::WriteAfterFree, self.address, evidence, Witness::None);
+                misuse::conclude();
             }
         }
     }
@@ -198,14 +199,16 @@ pub fn held_big() -> impl Iterator<Item = Big> {
 }
 
 /// The large or huge block in the quarantine that `address` is in, or just past. For a signal handler.
-pub(super) fn closed_around(address: Address) -> Option<Evidence> {
-    BIG.iter().map(Address).find_map(|block| {
-        let (record, page) = (Record::of(block)?, Size(page_size()));
-        let pages = block.round_down(page)..(block + Size(record.size() + OVERHEAD)).round_up(page);
-        pages
-            .contains(&address)
-            .then(|| Evidence::of(block, record, address.0 as isize - block.0 as isize))
-    })
+pub(super) fn closed_around(address: Address) -> Option<Address> {
+    let page = Size(page_size());
+    for block in BIG.iter().map(Address) {
+        let Some(record) = Record::of(block) else { continue };
+        let end = (block + Size(record.size() + OVERHEAD)).round_up(page);
+        if block.round_down(page) <= address && address < end {
+            return Some(block);
+        }
+    }
+    None
 }
 
 /// What is known of the block that a call with `address` is about.

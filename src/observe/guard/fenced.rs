@@ -319,6 +319,21 @@ pub fn release_all() -> bool {
     QUARANTINE.drain(let_go) | (spares().inspect(|place| place.unmap()).count() > 0)
 }
 
+/// Whether `evidence` may have something to say. This needs far less stack.
+pub(super) fn has_mapping_at(address: Address) -> bool {
+    let Some(table) = TABLE.get() else { return false };
+    for at in 0..USED.load(Acquire) {
+        let [start, end] = &table.details[at].mapping;
+        if table.states[at].load(Acquire) >= LIVE
+            && start.load(Relaxed) <= address.0
+            && address.0 < end.load(Relaxed)
+        {
+            return true;
+        }
+    }
+    false
+}
+
 /// What is known of the block whose mapping holds `address`.
 pub(super) fn evidence(address: Address, is_damaged: bool) -> Option<Evidence> {
     let place = Fenced::around(address)?;

@@ -43,8 +43,10 @@ pub fn report(fault: Fault, address: Address) {
     let find =
         || fenced::evidence(address, is_damaged).or_else(|| blocks::evidence(fault, address));
     explain(fault, address, snapshot().explains_misuse().then(find).flatten(), Witness::Call);
+    misuse::conclude();
 }
 
+/// Prints a fault, and all that the settings ask to be said about it.
 #[cold]
 #[inline(never)]
 pub fn explain(fault: Fault, address: Address, evidence: Option<Evidence>, witness: Witness) {
@@ -58,10 +60,7 @@ pub fn explain(fault: Fault, address: Address, evidence: Option<Evidence>, witne
             ));
         }
         let (maps, mut frames) = (Maps::read(), [0; 32]);
-        // A stack for signals is too small for the demangler.
-        let is_cramped = matches!(witness, Witness::Access(libc::ucontext_t { uc_stack, .. })
-            if (frames.as_ptr() as usize).wrapping_sub(uc_stack.ss_sp as usize) < uc_stack.ss_size);
-        let print = |title, frames: &[usize]| print(title, frames, &maps, !is_cramped);
+        let print = |title, frames: &[usize]| print(title, frames, &maps);
         match witness {
             Witness::None => {}
             Witness::Call => print("found in the call at", stack::capture(&mut frames)),
@@ -74,46 +73,39 @@ pub fn explain(fault: Fault, address: Address, evidence: Option<Evidence>, witne
             print("allocated at", allocated);
         }
     }
-    misuse::conclude();
 }
 
-/// Prints a stack from its first frame outside hakmem, with the offsets that `addr2line` takes.
-fn print(title: &str, frames: &[usize], maps: &Maps, demangles: bool) {
-    let mut depth = 0;
-    for &frame in frames.iter().take_while(|&&frame| frame != 0) {
-        let mapping = maps.iter().find(|it| it.addresses.contains(&frame) && it.is_file());
-        let symbols = mapping.as_ref().map(Symbols::of);
-        let found = mapping.as_ref().zip(symbols.as_ref());
-        let name = found.and_then(|(mapping, it)| it.names(mapping, &[frame])?.first().copied());
-        let name = name.filter(|name| !name.is_empty()).unwrap_or(b"??");
-        let is_ours = name.windows(7).any(|it| it == b"6hakmem")
-            || mapping.as_ref().is_some_and(|it| it.file_name().starts_with(b"libhakmem.so"));
-        if depth == 0 && is_ours {
-            continue;
-        }
+/// Prints the program's part of a stack.
+fn print(title: &str, frames: &[usize], maps: &Maps) {
+    let frames = frames.split(|&frame| frame == 0).next().unwrap_or_default();
+    let own = frames.iter().rposition(|&frame| describe(frame, maps, is_own));
+    for (depth, &frame) in frames[own.map_or(0, |last| last + 1)..].iter().enumerate() {
         if depth == 0 {
             say(format_args!("  {title}:"));
         }
-        let place = from_fn(|out| match found {
-            Some((mapping, symbols)) => {
-                let offset = mapping.offset_of(frame);
-                write!(
-                    out,
-                    "{}+{:#x}",
-                    text(mapping.path),
-                    symbols.address_of(offset).unwrap_or(offset)
-                )
-            }
-            None => write!(out, "{frame:#x}"),
+        describe(frame, maps, |name, file, offset| {
+            let (file, plus) = (text(file), if file.is_empty() { "" } else { "+" });
+            let show = |name: &[u8]| {
+                say(format_args!("    #{depth} {} ({file}{plus}{offset:#x})", text(name)))
+            };
+            demangle::with_readable(name, show);
         });
-        let show = |name: &[u8]| say(format_args!("    #{depth} {} ({place})", text(name)));
-        if demangles {
-            demangle::with_readable(name, show)
-        } else {
-            show(name)
-        }
-        depth += 1;
     }
+}
+
+/// Gives `with` a frame's function, its file if it has one, and the address that `addr2line` takes.
+fn describe<T>(frame: usize, maps: &Maps, with: impl FnOnce(&[u8], &[u8], usize) -> T) -> T {
+    let Some(mapping) = maps.iter().find(|it| it.addresses.contains(&frame) && it.is_file()) else {
+        return with(b"??", b"", frame);
+    };
+    let (symbols, offset) = (Symbols::of(&mapping), mapping.offset_of(frame));
+    let name = symbols.names(&mapping, &[frame]).map(|names| names[0]).filter(|it| !it.is_empty());
+    with(name.unwrap_or(b"??"), mapping.path, symbols.address_of(offset).unwrap_or(offset))
+}
+
+fn is_own(name: &[u8], file: &[u8], _: usize) -> bool {
+    let holds = |text: &[u8], part: &[u8]| text.windows(part.len()).any(|it| it == part);
+    holds(name, b"6hakmem5entry") || holds(name, b"$hakmem..entry") || holds(file, b"/libhakmem.so")
 }
 
 /// Bytes from a file, with nothing in them that a terminal would obey.
