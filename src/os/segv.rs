@@ -223,7 +223,7 @@ pub fn is_write(context: &ucontext_t) -> Option<bool> {
         // SAFETY: the words are inside the context.
         match unsafe { ((start + at) as *const [u32; 3]).read_unaligned() } {
             [ESR_MAGIC, _, syndrome] => return Some(syndrome & 1 << 6 != 0),
-            [_, size @ 1.., _] => at += size as usize,
+            [_, size, _] if size > 0 => at += size as usize,
             _ => break,
         }
     }
