@@ -2,6 +2,7 @@
 
 mod budget;
 mod claim;
+mod countdown;
 mod depth;
 mod meter;
 mod registry;
@@ -14,8 +15,9 @@ use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot};
 use crate::os::{address::Address, tls};
 use crate::slabs::block::FreeBlock;
 use claim::Books;
-use core::cell::Cell;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst, compiler_fence};
+use core::{cell::Cell, mem::offset_of, ptr};
+use countdown::Countdown;
 use seal::Column;
 use stack::{Lane, Stack};
 
@@ -46,11 +48,8 @@ pub struct Modes {
 #[repr(C)]
 pub struct Cache {
     stacks: [Stack; BINS],
-    /// `malloc`'s hot path serves sizes below this: all tiny ones by default, and otherwise none.
-    pub hot_limit: Cell<usize>,
-    /// Allocations until the thread's next tick, which is due when this is negative.
-    pub countdown: Cell<i32>,
-    /// The same as `hot_limit`, for the path of the OFF mode.
+    pub countdown: Countdown,
+    /// The path of the OFF mode serves sizes below this: all tiny ones, or none.
     pub bare_limit: Cell<u32>,
     /// How many sizes above the tiny ones go straight to a stack: all mid ones, or none.
     pub mid_span: Cell<u32>,
@@ -63,7 +62,7 @@ pub struct Cache {
     pub has_revoked_front: AtomicBool,
     pub meter: Meter,
     pub sampler: Sampler,
-    /// The rest. `BLANK` has none: it is always empty, always full and never written.
+    /// The rest. `BLANK` has none: it is always empty and always full.
     books: Option<&'static Books>,
 }
 
@@ -83,8 +82,7 @@ impl Cache {
     const fn blank() -> Self {
         Self {
             stacks: [const { Stack::closed() }; BINS],
-            hot_limit: Cell::new(0),
-            countdown: Cell::new(0),
+            countdown: Countdown::new(),
             bare_limit: Cell::new(0),
             mid_span: Cell::new(0),
             arm: Cell::new(Arm::General),
@@ -108,12 +106,12 @@ impl Cache {
 
     #[cold]
     fn configure(&self, snapshot: &Snapshot, modes: Modes) {
-        let (mut hot, mut bare, mut metered, mut arm) = (0, 0, None, Arm::General);
+        let (mut hot, mut bare, mut metered, mut arm) = (false, 0, None, Arm::General);
         let (path, full) = (snapshot.header_path(), snapshot.header == HeaderMode::Full);
         let is_cold = snapshot.counts() || modes.perturbs;
         match (path, modes.meters) {
             _ if is_cold => {}
-            (HeaderPath::Hot, false) if full => hot = TINY_MAX + 1,
+            (HeaderPath::Hot, false) if full => hot = true,
             (HeaderPath::Hot, false) => bare = TINY_MAX as u32 + 1,
             (HeaderPath::Hot, true) => metered = Some(snapshot.header),
             (HeaderPath::Unified, false) => arm = Arm::Unified,
@@ -123,7 +121,7 @@ impl Cache {
             arm = Arm::Metered;
         }
         self.metered_mode.set(metered);
-        self.hot_limit.set(hot);
+        self.countdown.set_hot(hot);
         self.bare_limit.set(bare);
         let is_plain = modes == Modes::default() && !snapshot.guards_all();
         self.mid_span.set(if is_plain { (MID_MAX - TINY_MAX) as u32 } else { 0 });
@@ -171,29 +169,32 @@ impl Cache {
         }
     }
 
-    /// Counts an allocation, and returns false if it has to wait for the tick.
+    /// The pop of `malloc`'s hot path, which gives nothing if that is off or the tick is due. If it
+    /// gives nothing for a cache that is hot, the caller undoes the step.
     ///
     /// # Safety
-    /// Here and in `pop`, the cache is this thread's own, and not the blank one. A limit above zero
-    /// shows that.
+    /// The cache is this thread's, and `stack` is this cache's.
     #[inline(always)]
-    pub unsafe fn count_down(&self) -> bool {
-        self.countdown.update(|calls| calls.wrapping_sub(1));
-        self.countdown.get() >= 0
+    pub unsafe fn pop_hot(&self, stack: &Stack) -> Option<Address> {
+        // SAFETY: the hot path's counter comes first. The blank cache's never lets a pop by.
+        let is_open = unsafe {
+            countdown::step::<{ offset_of!(Self, countdown) }>(ptr::from_ref(self).cast())
+        };
+        is_open.then(|| stack.pop_word().map(Address))?
     }
 
     /// # Safety
-    /// As for `count_down`.
+    /// The cache is this thread's own, and not the blank one. A limit above zero shows that.
     #[inline(always)]
     pub unsafe fn pop(&self, bin: Bin) -> Option<FreeBlock> {
         // SAFETY: a stack holds free blocks of its bin.
         Some(unsafe { FreeBlock::new(bin, Address(self.stack(bin).pop_word()?)) })
     }
 
-    /// The pop of the fast paths, which gives nothing if the tick is due.
+    /// The pop of the other short paths, which gives nothing if the tick is due.
     ///
     /// # Safety
-    /// As for `count_down`, and `stack` is this cache's.
+    /// As for `pop`, and `stack` is this cache's.
     #[inline(always)]
     pub unsafe fn pop_counted(&self, stack: &Stack) -> Option<Address> {
         // SAFETY: the caller's promise.
@@ -203,11 +204,10 @@ impl Cache {
     /// Counts an allocation that `pop` serves, and gives nothing if the tick is due.
     ///
     /// # Safety
-    /// As for `count_down`.
+    /// As for `pop`.
     #[inline(always)]
     pub unsafe fn counted(&self, pop: impl FnOnce() -> Option<Address>) -> Option<Address> {
-        // SAFETY: the caller's promise.
-        if unsafe { self.count_down() }
+        if self.countdown.step()
             && let Some(block) = pop()
         {
             return Some(block);

@@ -25,13 +25,13 @@ pub use general::*;
 #[inline(always)]
 pub unsafe fn allocate(heap: &PrivateHeap, size: usize) -> *mut u8 {
     let cache = Cache::current();
-    // SAFETY: the limit is at most one more than this, and is above zero only in the FULL mode.
+    // SAFETY: a cache is hot only in the FULL mode.
     unsafe {
-        if size < cache.hot_limit.get() {
-            assert_unchecked(size <= TINY_MAX);
-            if let Some(block) = pop(heap, cache, Bin::tiny(size), true) {
-                return block.pointer();
-            }
+        if size <= TINY_MAX
+            && cache.countdown.is_hot()
+            && let Some(block) = pop(heap, cache, Bin::tiny(size), true)
+        {
+            return block.pointer();
         }
         super::unlikely();
         allocate_diverted(heap, size)
@@ -80,9 +80,10 @@ pub unsafe fn allocate_aligned(heap: &PrivateHeap, size: usize, align: usize) ->
 #[inline(always)]
 pub unsafe fn allocate_zeroed(heap: &PrivateHeap, size: usize, align: usize) -> *mut u8 {
     let cache = Cache::current();
-    // SAFETY: the limit allows this path, and the block is new and that long.
+    // SAFETY: a cache is hot only in the FULL mode, and the block is new and that long.
     unsafe {
-        if size < cache.hot_limit.get()
+        if size <= TINY_MAX
+            && cache.countdown.is_hot()
             && align <= MIN_ALIGN
             && let bin = Bin::tiny(size)
             && let Some(block) = pop(heap, cache, bin, true)

@@ -5,9 +5,10 @@ use crate::cache::{Arm, Cache, stack::Stack};
 use crate::config::bins::{Bin, MID_MAX, MIN_ALIGN, TINY_MAX};
 use crate::config::{header, snapshot::HeaderMode};
 use crate::observe::profile;
+use crate::os::address::Address;
 use crate::pages::big::Purpose;
 use crate::slabs::live::LiveByte;
-use core::hint::assert_unchecked;
+use core::{arch::asm, hint::assert_unchecked, ptr};
 
 /// A block of at least `size` bytes, or null with `errno` set.
 #[inline(always)]
@@ -18,34 +19,44 @@ pub fn allocate(size: usize) -> *mut u8 {
     }
 }
 
-/// The hot path of `allocate`.
+/// The hot path of `allocate`. If it gives nothing, `take_beside` must follow.
 #[inline(always)]
 pub fn take_hot(size: usize) -> Option<*mut u8> {
     let cache = Cache::current();
-    if size >= cache.hot_limit.get() {
+    // Keeps the two loads of the cache's address before the test, which measures 4% faster.
+    // SAFETY: does nothing.
+    unsafe {
+        asm!("/* {} */", in(reg) ptr::from_ref(cache) as usize, options(nomem, nostack, preserves_flags))
+    };
+    if size > TINY_MAX {
         super::unlikely();
         return None;
     }
-    // SAFETY: the limit is at most one more than this, and is above zero only in the FULL mode.
-    unsafe {
-        assert_unchecked(size <= TINY_MAX);
-        pop_with_header(cache, cache.tiny_stack(size))
-    }
+    // SAFETY: the cache is this thread's, and is hot only in the FULL mode.
+    unsafe { with_header(cache.tiny_stack(size), |stack| cache.pop_hot(stack)) }
 }
 
 /// HOTFULL: the header is stored with no look at the mode or the guard.
 ///
 /// # Safety
-/// Here and below, the cache is this thread's, and its limits or its arm allow this path for the bin.
+/// `pop` gives a block of the tiny `stack`, and only in the FULL mode.
+#[inline(always)]
+unsafe fn with_header(
+    stack: &Stack,
+    pop: impl FnOnce(&Stack) -> Option<Address>,
+) -> Option<*mut u8> {
+    let (header, block) = (stack.header, pop(stack)?);
+    // SAFETY: the caller's promise.
+    unsafe { header::write(block, header) };
+    Some(block.pointer())
+}
+
+/// # Safety
+/// Here and below, the cache is this thread's, and its settings allow this path for the bin.
 #[inline(always)]
 unsafe fn pop_with_header(cache: &Cache, stack: &Stack) -> Option<*mut u8> {
-    // SAFETY: the caller's promise; the block is tiny and ours.
-    unsafe {
-        let header = stack.header;
-        let block = cache.pop_counted(stack)?;
-        header::write(block, header);
-        Some(block.pointer())
-    }
+    // SAFETY: the caller's promise.
+    unsafe { with_header(stack, |stack| cache.pop_counted(stack)) }
 }
 
 #[inline(always)]
@@ -78,6 +89,9 @@ fn take_beside(size: usize) -> Option<*mut u8> {
             assert_unchecked(size > TINY_MAX && size <= MID_MAX);
             pop_mid(cache, Bin::mid(size))
         } else {
+            if size <= TINY_MAX && cache.countdown.is_hot() {
+                cache.countdown.undo_hot_step();
+            }
             None
         }
     }
@@ -150,7 +164,7 @@ pub fn allocate_aligned(size: usize, align: usize) -> *mut u8 {
 pub fn take_over_aligned(size: usize, align: usize) -> Option<*mut u8> {
     let cache = Cache::current();
     if align > MIN_ALIGN
-        && cache.hot_limit.get() != 0
+        && cache.countdown.is_hot()
         && let Some(bin) = Bin::aligned_tiny(size, align)
         // SAFETY: the limit allows it.
         && let Some(block) = unsafe { pop_with_header(cache, cache.stack(bin)) }
@@ -164,7 +178,7 @@ pub fn take_over_aligned(size: usize, align: usize) -> Option<*mut u8> {
 #[inline(always)]
 pub fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
     let cache = Cache::current();
-    let (hot, bare) = (cache.hot_limit.get() != 0, cache.bare_limit.get() != 0);
+    let (hot, bare) = (cache.countdown.is_hot(), cache.bare_limit.get() != 0);
     // SAFETY: the limits allow each path.
     let block = Bin::for_request(size, align, usize::from(hot)).and_then(|bin| unsafe {
         match bin.is_tiny() {
@@ -185,7 +199,7 @@ pub fn allocate_zeroed(size: usize, align: usize) -> *mut u8 {
     unsafe {
         let clear = |block: *mut u8, len: u32| libc::memset(block.cast(), 0, len as usize).cast();
         if size <= TINY_MAX && align <= MIN_ALIGN {
-            if cache.hot_limit.get() != 0
+            if cache.countdown.is_hot()
                 && let Some(block) = pop_with_header(cache, cache.tiny_stack(size))
             {
                 return clear(block, Bin::tiny(size).shape().size - 1);

@@ -13,8 +13,7 @@ pub(super) fn count(cache: &'static Cache, bin: Option<Bin>, size: usize) -> (Op
     if !cache.is_attached() {
         return (None, false);
     }
-    // SAFETY: the cache is this thread's, and not the blank one.
-    let is_due = !unsafe { cache.count_down() };
+    let is_due = !cache.countdown.step();
     let is_due = is_due || mailbox::is_rung() || profile::has_news(&cache.sampler);
     let [is_its_turn, is_fenced] = if is_due { tick(cache, bin) } else { [false; 2] };
     (profile::weigh(&cache.sampler, size, is_its_turn), is_fenced)

@@ -82,8 +82,7 @@ impl Program {
     fn allocate(&mut self, thread: usize, size: Size) {
         let (cache, bin) = (self.threads[thread], Bin::for_request(size.0, MIN_ALIGN, 1));
         let block = self.timed(true, |it| {
-            // SAFETY: the cache is attached, and this thread plays its owner.
-            if !unsafe { cache.count_down() } {
+            if !cache.countdown.step() {
                 it.tick(cache, bin);
             }
             let take_big =
