@@ -278,7 +278,7 @@ static SHAPES: [Shape; BINS] = {
 /// By the sixteens of bytes that a slot must have: four times the bin, which an address's scale of
 /// eight turns into the offset of its stack. Not a static, so that other crates can fold it for a
 /// constant size.
-const TINY_BY_SIZE: &[u8; 67] = &{
+pub const TINY_BY_SIZE: &[u8; 67] = &{
     let mut table = [0; 67];
     let (mut index, mut step) = (0, 0);
     while index < table.len() {
