@@ -19,7 +19,7 @@ pub fn allocate(
     purpose: Purpose,
 ) -> Option<Address> {
     let take = || HEAP.pages.take_big(ALLOCATOR.shard(cache), Size(size), Size(align), purpose);
-    let block = ALLOCATOR.slowly(cache, Size::ZERO, take)?;
+    let block = ALLOCATOR.growing(cache, Size(size), take)?;
     heap.map_or(Some(block), |heap| heaps::adopt(heap, cache, block)).map(Big::address)
 }
 
@@ -51,7 +51,11 @@ pub unsafe fn resize(block: Big, size: usize, align: usize) -> Option<Address> {
     // SAFETY: the caller's promise. `mremap` keeps no alignment beyond a page.
     let resize = || unsafe { HEAP.pages.resize_big(block, Size(size), align <= page_size()) };
     let resize = || heaps::resize_within_limit(block, size, resize);
-    let Some(resized) = ALLOCATOR.slowly(cache, Size(usable.saturating_sub(size)), resize) else {
+    let resized = match size.checked_sub(usable) {
+        Some(more) => ALLOCATOR.growing(cache, Size(more), resize),
+        None => ALLOCATOR.slowly(cache, Size(usable - size), resize),
+    };
+    let Some(resized) = resized else {
         forgotten.inspect(|&sample| profile::restore(address.0, sample));
         return None;
     };

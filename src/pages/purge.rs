@@ -29,10 +29,10 @@ pub struct Effort {
 impl Effort {
     pub const UNLIMITED: Self = Self { until: Duration::MAX, owed: Size::ENDLESS };
 
-    /// With one piece more, well under a millisecond. A call that frees a big block also pays for
-    /// that block, since there may be no later call.
-    pub fn brief(kernel: &impl Kernel, freed: Size) -> Self {
-        Self { until: kernel.fine_time() + Duration::from_micros(250), owed: freed }
+    /// With one piece more, well under a millisecond. A call for a big block may owe more,
+    /// since there may be no later call.
+    pub fn brief(kernel: &impl Kernel, owed: Size) -> Self {
+        Self { until: kernel.fine_time() + Duration::from_micros(250), owed }
     }
 
     /// `None` once the effort is spent.

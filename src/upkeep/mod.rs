@@ -71,17 +71,24 @@ impl<H: Host> Allocator<H> {
         }
     }
 
-    /// Runs `work`, which goes beyond the cache and frees a block of `freed` bytes or none, and then
-    /// does what that or the time has made due.
+    /// Runs `work`, which takes `size` bytes for a big block. What a huge one displaces has to go
+    /// before the program fills it, or the peak would hold both.
     #[inline]
-    pub fn slowly<T>(&self, cache: &'static Cache, freed: Size, work: impl FnOnce() -> T) -> T {
+    pub fn growing<T>(&self, cache: &'static Cache, size: Size, work: impl FnOnce() -> T) -> T {
+        self.slowly(cache, if size > LARGE_MAX { size } else { Size::ZERO }, work)
+    }
+
+    /// Runs `work`, which goes beyond the cache, and then does what that or the time has made due.
+    /// The call gives back up to `owed` bytes of surplus however long that takes.
+    #[inline]
+    pub fn slowly<T>(&self, cache: &'static Cache, owed: Size, work: impl FnOnce() -> T) -> T {
         let now = self.pages().look_at_clock();
         cache.books().inspect(|books| books.active_at.set(now));
         let result = work();
-        // Another thread may have begun to settle, but the free of a huge block sees it through.
-        let is_unsettled = self.pages().is_unsettled() || freed > LARGE_MAX;
+        // Another thread may have begun to settle, but a call for a huge block sees it through.
+        let is_unsettled = self.pages().is_unsettled() || owed > LARGE_MAX;
         if is_unsettled || self.rounds.is_due(now, self.caches.is_short()) {
-            self.catch_up(cache, &mut Effort::brief(&self.pages().host, freed));
+            self.catch_up(cache, &mut Effort::brief(&self.pages().host, owed));
         }
         result
     }

@@ -15,7 +15,7 @@ cases!("memory_return.c":
     a_small_program_gets_no_huge_page,
 );
 
-cases!("memory_reuse.c": memory_is_reused_when_sizes_change_between_phases);
+cases!(also on_small_pages with (HUGE_PAGES, "0"), "memory_reuse.c": memory_is_reused_when_sizes_change_between_phases);
 
 cases!("big_buffers.c":
     shrinking_256_mib_to_1_kib_releases_the_rest,
