@@ -84,6 +84,24 @@ pub fn stats() -> Stats {
     Reading::take().totals
 }
 
+/// The part of `stats().dirty` that the kernel may take whenever it is short of memory. It counts
+/// as resident until then.
+///
+/// ```
+/// # #[global_allocator]
+/// # static ALLOCATOR: hakmem::Hakmem = hakmem::Hakmem;
+/// for _ in 0..3 {
+///     drop(std::hint::black_box(vec![1u8; 100 << 20]));
+/// }
+/// assert!(hakmem::lazy_bytes() >= 36 << 20);
+/// assert!(hakmem::stats_json().to_string().contains(&format!(r#""lazy":{},"#, hakmem::lazy_bytes())));
+/// hakmem::trim();
+/// assert_eq!(hakmem::lazy_bytes(), 0);
+/// ```
+pub fn lazy_bytes() -> usize {
+    Reading::take().lazy
+}
+
 /// The slots of every bin, now.
 ///
 /// ```

@@ -126,6 +126,7 @@ impl Reading {
             let (bytes, bins) =
                 (JSON.fields(total_fields(&self.totals)), joined(",", self.bins_in_use().map(bin)));
             write!(out, r#"{{"version":"{VERSION}","bytes":{{{bytes}}},"bins":[{bins}]"#)?;
+            write!(out, r#","lazy":{}"#, self.lazy)?;
             write!(out, r#","heaps":{{{}}}"#, JSON.fields(heap_fields(&self.heaps)))?;
             let thread =
                 |it| from_fn(move |out| write!(out, "{{{}}}", JSON.fields(thread_fields(it))));
