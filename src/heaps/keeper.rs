@@ -1,9 +1,13 @@
 //! One keeper: the slabs and fronts of some heaps, and empty slabs that make the next heap quick.
 //! It never calls the kernel.
 
+mod clearing;
+mod recovery;
+mod spares;
+
 use super::bindings::Bindings;
 use super::front::Front;
-use super::record::{BinSet, PrivateHeap, edit};
+use super::record::{PrivateHeap, edit};
 use super::{Census, Keepers};
 use crate::cache::Cache;
 use crate::config::bins::{BINS, Bin};
@@ -16,15 +20,6 @@ use crate::slabs::slab::{Gaps, NewSlab, Slab};
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
-use core::time::Duration;
-
-/// The most that one keeper, and all together, hold in spare slabs.
-const SPARES: (Size, Size) = (Size::mib(4), Size::mib(12));
-/// A heap this small is likely to be in the CPU's cache, so its headers are retired as it is
-/// cleared. A bigger one's are left to whoever takes its units next.
-const WARM: Size = Size::mib(2);
-/// The slabs that are cleared in one hold of the lock.
-const CLEARED_AT_ONCE: usize = 256;
 
 pub(super) type Found = Option<(Fault, Address)>;
 
@@ -91,43 +86,6 @@ impl<'a, H: Host> Keeper<'a, H> {
             keeper.recover();
         }
         keeper
-    }
-
-    /// After a vanished thread's change. A unit names its heap for as long as it is in one of that
-    /// heap's rings, and the bitmaps are true, so the rest is built from those.
-    #[cold]
-    fn recover(&mut self) {
-        let (id, pages) = (self.id, self.pages);
-        let units = || pages.segments().flat_map(|segment| segment.units());
-        // SAFETY: a unit leaves its heap under this lock, before the heap ends.
-        let heap_of = |slab: Slab| unsafe { PrivateHeap::of(slab.0) };
-        let kept = || units().map(Slab).filter(|slab| slab.keeper() == Some(id));
-        for heap in kept().filter_map(heap_of) {
-            heap.partial.iter().chain([&heap.full, &heap.large]).for_each(|it| it.set(Ring::EMPTY));
-            heap.issued.set(self.all.huge.bytes_of(heap));
-        }
-        (self.held.shelves, self.held.spare_bytes) = (Holdings::NO_SHELVES, Size::ZERO);
-        pages.ledger.keepers[id].bytes.set(Size::ZERO);
-        for slab in kept() {
-            if slab.bin() == Bin::LARGE {
-                heap_of(slab).inspect(|heap| super::big::list_large(heap, slab.0));
-                continue;
-            }
-            slab.recount();
-            self.shelf(slab.bin()).slots += slab.shape().slots as usize;
-            // Slots that were out for a purge may have been half put back.
-            let away = &slab.0.descriptor().away;
-            away.update(|it| it.min(slab.shape().slots - slab.unused() as u16));
-            match heap_of(slab) {
-                Some(heap) => {
-                    heap.bins.update(|bins| bins.with(slab.bin()));
-                    self.book_issue(heap, slab.bin(), issued(slab));
-                    edit(ring_of(heap, slab), |ring| ring.push(slab));
-                }
-                None if away.get() == 0 => self.release(slab, false),
-                None => {}
-            }
-        }
     }
 
     #[inline]
@@ -356,97 +314,6 @@ impl<'a, H: Host> Keeper<'a, H> {
         compiler_fence(SeqCst);
         slab.0.descriptor().heap.store(0, Relaxed);
         compiler_fence(SeqCst);
-    }
-
-    /// Clears some of the heap's slabs. `None` if more are left.
-    pub fn clear_some(&mut self, heap: &PrivateHeap) -> Option<()> {
-        for index in 0..self.held.bindings.all().len() {
-            let binding = &self.held.bindings.all()[index];
-            let Some((_, front)) = binding.get().filter(|it| it.0.id() == heap.id()) else {
-                continue;
-            };
-            binding.revoke();
-            for bin in heap.bins() {
-                front.forget(bin);
-                self.give_stretch(heap, front, bin);
-            }
-            self.held.bindings.all()[index].vacate();
-        }
-        let (is_warm, mut budget) = (heap.issued.get() <= WARM, CLEARED_AT_ONCE);
-        for ring in heap.rings() {
-            while let Some(slab) = ring.get().first() {
-                budget = budget.checked_sub(1)?;
-                edit(ring, |ring| ring.remove(slab));
-                self.clear_slab(heap, slab, is_warm);
-            }
-        }
-        heap.bins.set(BinSet::default());
-        self.held.heaps = self.held.heaps.saturating_sub(1);
-        Some(())
-    }
-
-    #[inline]
-    fn clear_slab(&mut self, heap: &PrivateHeap, slab: Slab, is_warm: bool) {
-        let snapshot = self.pages.host.snapshot();
-        self.book_return(heap, slab.bin(), issued(slab));
-        Self::disown(slab);
-        if slab.0.descriptor().away.get() > 0 {
-            // `put_back` finishes this.
-        } else if self.has_room_for(slab) {
-            slab.retire_all(snapshot);
-            self.add_spare(slab);
-        } else {
-            is_warm.then(|| slab.retire_all(snapshot));
-            self.release(slab, is_warm);
-        }
-    }
-
-    fn update_allowance(&mut self) {
-        let all = SPARES.1.min(self.pages.host.rules().caches / 4);
-        self.held.allowance = SPARES.0.min(all / self.pages.ledger.keepers().max(1));
-    }
-
-    #[inline]
-    fn has_room_for(&self, slab: Slab) -> bool {
-        self.held.spare_bytes + slab.len() <= self.held.allowance
-    }
-
-    #[inline]
-    fn add_spare(&mut self, slab: Slab) {
-        slab.0.descriptor().used_at.set(self.pages.now());
-        self.held.spare_bytes += slab.len();
-        self.shelf(slab.bin()).spares.push_first(slab);
-    }
-
-    #[inline]
-    fn remove_spare(&mut self, slab: Slab) {
-        self.held.spare_bytes -= slab.len();
-        self.shelf(slab.bin()).spares.remove(slab);
-    }
-
-    /// Gives the page heap the spare slabs that have waited for `idle`, or are too many.
-    pub fn release_spares(&mut self, idle: Duration) {
-        self.update_allowance();
-        for bin in Bin::all() {
-            while let Some(slab) = self.shelf(bin).spares.last()
-                && (self.pages.now().since(slab.0.descriptor().used_at.get()) >= idle
-                    || self.held.spare_bytes > self.held.allowance)
-            {
-                self.remove_spare(slab);
-                self.release(slab, true);
-            }
-        }
-    }
-
-    /// Gives the page heap a slab that is in no heap or ring. Unless it `is_retired`, its blocks may
-    /// still look live.
-    fn release(&mut self, slab: Slab, is_retired: bool) {
-        self.shelf(slab.bin()).slots -= slab.shape().slots as usize;
-        slab.set_keeper(None);
-        // `recover` must not find a slab whose run is on its way back.
-        compiler_fence(SeqCst);
-        slab.0.descriptor().unused.set(slab.shape().slots.into());
-        self.pages.give_slab_as(slab.into_run(), is_retired && slab.bin().is_tiny());
     }
 
     /// The unused slots of a slab of the heap, which has some.
