@@ -361,18 +361,17 @@ impl<H: Host> Caches<H> {
         head.chain().find_map(|(cache, books)| pick(cache, books))
     }
 
-    /// Calls `add` with each cache's thread, unless that has finished, and its blocks of each bin.
-    pub fn census(&self, mut add: impl FnMut(Option<ThreadClock>, Bin, usize)) {
+    /// Calls `add` with each cache's blocks of each bin, those of finished threads included.
+    pub fn census(&self, mut add: impl FnMut(Bin, usize)) {
         for bucket in 0..BUCKETS {
             self.find_in_bucket(bucket, |cache, books| {
-                self.count(cache, books, |bin, count| add(Some(books.entry.clock()), bin, count));
+                self.count(cache, books, &mut add);
                 None::<()>
             });
         }
         for seat in self.seats.iter().filter(|seat| seat.is_taken.load(Relaxed)) {
             let head = seat.head.lock();
-            head.chain()
-                .for_each(|(cache, books)| self.count(cache, books, |bin, it| add(None, bin, it)));
+            head.chain().for_each(|(cache, books)| self.count(cache, books, &mut add));
         }
     }
 

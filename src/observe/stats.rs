@@ -104,7 +104,7 @@ impl Reading {
             stats.unused += census.unused;
             in_heaps += bin.shape().bytes(census.issued.saturating_sub(census.cached)).0;
         });
-        ALLOCATOR.caches.census(|_, bin, count| bins[bin.index()].cached += count);
+        ALLOCATOR.caches.census(|bin, count| bins[bin.index()].cached += count);
         blocks::held_in_slabs().for_each(|bin| bins[bin.index()].cached += 1);
 
         let (pages, pool) = (HEAP.pages.footprint(), pool::mapped());

@@ -159,7 +159,7 @@ impl Program {
 
     fn cached(&self) -> Size {
         let mut cached = Size::ZERO;
-        self.allocator.caches.census(|_, bin, count| cached += bin.shape().bytes(count));
+        self.allocator.caches.census(|bin, count| cached += bin.shape().bytes(count));
         cached
     }
 
