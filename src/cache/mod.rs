@@ -9,6 +9,7 @@ mod registry;
 mod seal;
 pub mod stack;
 pub mod visit;
+pub mod watch;
 
 use crate::config::bins::{BINS, Bin, MID_MAX, TINY_MAX};
 use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot};

@@ -2,7 +2,7 @@
 
 use super::claim::{Books, Claim, Owned, Status};
 use super::seal::Column;
-use super::{Cache, Caches};
+use super::{Cache, Caches, watch::Watch};
 use crate::config::bins::Bin;
 use crate::os::{address::Size, clock::ThreadClock};
 use crate::pages::{Host, purge::Effort};
@@ -11,9 +11,6 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::fence;
 use core::time::Duration;
 
-/// The owner's clock is compared over at least this long. Back to back, even a running thread's
-/// readings can be equal.
-pub const WATCH: Duration = Duration::from_micros(500);
 /// A thread can free into a collected cache without a slow path, so it is looked at now and then.
 const REVISIT: Duration = Duration::from_secs(3);
 
@@ -21,11 +18,8 @@ const REVISIT: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy)]
 pub(super) enum Visit {
     None,
-    /// The stacks are sealed, and the owner's CPU time was this at that time.
-    Watching {
-        cpu: Duration,
-        wall: Duration,
-    },
+    /// The stacks are sealed, and the owner's clock was read after that.
+    Watching(Watch),
     /// The owner has been off the CPU since.
     Fenced,
 }
@@ -103,17 +97,6 @@ impl<H: Host> Caches<H> {
         emptied
     }
 
-    /// A thread's CPU time, which is zero once it has ended, and the wall's around that reading.
-    pub fn read_clocks(&self, clock: ThreadClock) -> Option<(Duration, [Duration; 2])> {
-        let host = &self.heap.pages.host;
-        let before = host.fine_time();
-        let cpu = match host.cpu_time(clock) {
-            Err(libc::EINVAL) => Duration::ZERO,
-            reading => reading.ok()?,
-        };
-        Some((cpu, [before, host.fine_time()]))
-    }
-
     /// Calls `visit`, under a lock, with the cache at `address` and its thread, if one has it.
     pub fn with_cache_at<T>(
         &self,
@@ -137,22 +120,21 @@ impl<H: Host> Caches<H> {
 }
 
 impl<H: Host> Claim<'_, H> {
+    fn read_owners_clock(&self) -> Option<Watch> {
+        Watch::read(&self.caches.heap.pages.host, self.books.entry.clock())
+    }
+
     fn watch(&mut self) {
         fence(SeqCst);
-        let watching = |(cpu, [_, wall]): (_, [_; 2])| Visit::Watching { cpu, wall };
-        self.state.visit =
-            self.caches.read_clocks(self.books.entry.clock()).map_or(Visit::None, watching);
+        self.state.visit = self.read_owners_clock().map_or(Visit::None, Visit::Watching);
     }
 
     fn visit(&mut self, tour: &mut Tour, effort: &Effort) -> Option<()> {
         self.state.evicted |= tour.idle.is_zero();
-        if let Visit::Watching { cpu, wall } = self.state.visit
-            && let Some((cpu_now, [wall_now, _])) =
-                self.caches.read_clocks(self.books.entry.clock())
-            && let watched = wall_now.saturating_sub(wall)
-            && watched >= WATCH
+        if let Visit::Watching(last) = self.state.visit
+            && let Some(has_paused) = self.read_owners_clock().and_then(|now| last.has_paused(&now))
         {
-            match cpu_now.saturating_sub(cpu) < watched / 2 {
+            match has_paused {
                 true => self.state.visit = Visit::Fenced,
                 false => self.watch(),
             }

@@ -2,33 +2,18 @@
 
 use super::front::{Front, user_of};
 use super::record::PrivateHeap;
-use crate::cache::Cache;
-use crate::os::clock::{Moment, ThreadClock};
+use crate::cache::{Cache, watch::Watch};
+use crate::os::clock::Moment;
 use crate::os::epoch;
 use core::ptr;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use core::sync::atomic::compiler_fence;
-use core::time::Duration;
 
 const FRONTS: usize = 32;
 const FRONTS_OF_A_THREAD: usize = 8;
 /// A thread that has all its fronts takes one from another heap once in this many calls without.
 /// So cycling through many heaps costs a lock for each call, and not a flush and a refill as well.
 const PATIENCE: usize = 64;
-
-/// A thread's CPU time, and the wall's just after it.
-#[derive(Clone, Copy)]
-pub(super) struct Watch {
-    pub clock: ThreadClock,
-    pub cpu: Duration,
-    /// Zero if nobody is watching.
-    pub wall: Duration,
-}
-
-impl Watch {
-    pub const NONE: Self =
-        Self { clock: ThreadClock(0), cpu: Duration::ZERO, wall: Duration::ZERO };
-}
 
 pub(super) struct Binding {
     front: Option<&'static Front>,

@@ -4,11 +4,9 @@
 //! may not see that at once. It has once it has been off the CPU, and unless it then is in a front,
 //! it will not touch this one again. A user that keeps running lets go at its next tick instead.
 
-use super::bindings::Watch;
 use super::front::user_of;
 use super::{Heaps, report};
-use crate::cache::visit::{Tour, WATCH};
-use crate::cache::{Cache, Caches};
+use crate::cache::{Cache, Caches, visit::Tour, watch::Watch};
 use crate::config::bins::Bin;
 use crate::os::address::Size;
 use crate::os::epoch;
@@ -64,7 +62,7 @@ impl<H: Host> Heaps<'_, H> {
                 Sighting::Gone => keeper.unbind(index),
                 Sighting::Watched(watch) => {
                     binding.watch = watch;
-                    tour.has_sealed |= tour.idle().is_zero() && !watch.wall.is_zero();
+                    tour.has_sealed |= tour.idle().is_zero() && watch.clock().is_some();
                     None
                 }
             };
@@ -84,18 +82,16 @@ impl<H: Host> Heaps<'_, H> {
             // The thread that has come through a `fork` may not have registered again yet.
             return if is_inherited { Sighting::Watched(Watch::NONE) } else { Sighting::Gone };
         };
-        let Some((cpu, [before, wall])) = caches.read_clocks(clock) else {
+        let Some(now) = Watch::read(&self.pages().host, clock) else {
             return Sighting::Watched(Watch::NONE);
         };
-        let (is_watched, watched) =
-            (!last.wall.is_zero() && last.clock == clock, before.saturating_sub(last.wall));
-        if is_watched && watched < WATCH {
-            return Sighting::Watched(last);
+        if last.clock() != Some(clock) {
+            return Sighting::Watched(now);
         }
-        let has_paused = is_watched && cpu.saturating_sub(last.cpu) < watched / 2;
-        match has_paused && look() == Some((clock, false)) {
-            true => Sighting::Gone,
-            false => Sighting::Watched(Watch { clock, cpu, wall }),
+        match last.has_paused(&now) {
+            None => Sighting::Watched(last),
+            Some(true) if look() == Some((clock, false)) => Sighting::Gone,
+            Some(_) => Sighting::Watched(now),
         }
     }
 

@@ -1,8 +1,7 @@
 //! The ladder by which memory comes back, and those who climb all of it at once.
 
 use super::Allocator;
-use crate::cache::visit::{Tour, WATCH};
-use crate::cache::{Cache, Caches};
+use crate::cache::{Cache, Caches, visit::Tour, watch::WATCH};
 use crate::heaps::Sweep;
 use crate::meta::pool::POOLS;
 use crate::os::address::{Address, Size};
