@@ -17,7 +17,7 @@ pub struct Rules {
     /// Kept in any case for `age`: enough that ordinary ups and downs cost no system call.
     pub allowance: Size,
     /// Memory that had to be faulted in again is kept the next time, up to this many times the
-    /// bytes in use. `None` is no limit.
+    /// bytes in blocks. `None` is no limit.
     pub repeats: Option<usize>,
     /// Only the limit and a trim take the dirty memory below this.
     pub pinned: Size,
@@ -146,7 +146,8 @@ impl History {
         self.0 = self.0.map(|demand| Demand { faulted: demand.faulted, ..Demand::default() });
     }
 
-    pub fn surplus(&self, totals: &[Totals; 2], rules: &Rules) -> Surplus {
+    /// `issued` is the bytes in blocks. Their slabs can be many times as big after a burst.
+    pub fn surplus(&self, totals: &[Totals; 2], issued: Size, rules: &Rules) -> Surplus {
         let [runs, mappings] = *totals;
         let (in_use, dirty) = (runs.in_use + mappings.in_use, runs.dirty + mappings.dirty);
         let (firm, loose) = (dirty.beyond(runs.lazy + mappings.lazy), dirty.beyond(rules.pinned));
@@ -154,7 +155,7 @@ impl History {
         let allowances = [rules.allowance, rules.allowance.beyond(SPLIT_FROM)];
         let keep = [0, 1].map(|kind| {
             allowances[kind]
-                + self.0[kind].repeated.min(rules.repeats.map_or(Size::ENDLESS, |it| in_use * it))
+                + self.0[kind].repeated.min(rules.repeats.map_or(Size::ENDLESS, |it| issued * it))
         });
         let over = |kind: usize| totals[kind].dirty.beyond(keep[kind]);
         // Blocks may be far from resident, so a little is kept even when they seem to fill the limit.

@@ -73,7 +73,7 @@ impl<H: Host> Pages<H> {
             let surplus = self.with_history(|history| {
                 let totals = self.totals();
                 pressure.grown += history.observe(&totals, &rules, now);
-                history.surplus(&totals, &rules)
+                history.surplus(&totals, self.issued(), &rules)
             });
             pressure.crowded = surplus.crowded;
             let Some(bytes) = self.relieve(&surplus, effort.piece()) else {
