@@ -8,6 +8,8 @@
 //!
 //! The protocol is written over any column of words, so that loom can check this very code.
 
+use crate::os::address::Address;
+use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{Ordering, compiler_fence};
@@ -24,20 +26,35 @@ pub trait Column {
     fn top(&self, order: Ordering) -> usize;
     fn set_top(&self, top: usize, order: Ordering);
     fn bottom(&self) -> usize;
+    /// The owner's copy of the newest entry, which is true unless a visitor has changed that entry.
+    /// A pop returns the copy, so that the program's stores wait for one load, and not for two.
+    fn newest(&self) -> &Cell<usize>;
     unsafe fn load(&self, at: usize) -> usize;
     unsafe fn store(&self, at: usize, word: usize);
     unsafe fn set_bits(&self, at: usize, bits: usize);
 
+    /// Whether the entry is neither a null nor sealed.
+    #[inline(always)]
+    unsafe fn is_block(&self, at: usize) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.load(at) as isize > 0 }
+    }
+
     /// For the owner.
     #[inline(always)]
     fn pop_word(&self) -> Option<usize> {
-        let top = self.top(Relaxed).wrapping_sub(Self::STEP);
+        let (word, top) = (self.newest().get(), self.top(Relaxed).wrapping_sub(Self::STEP));
         self.set_top(top, Release);
         compiler_fence(SeqCst);
-        // SAFETY: below the top there is an entry or the null.
-        let word = unsafe { self.load(top) };
-        if word as isize > 0 {
-            return Some(word);
+        // SAFETY: below the top there is an entry or the null, and so there is below an entry.
+        unsafe {
+            if self.is_block(top) {
+                self.newest().set(self.load(top.wrapping_sub(Self::STEP)));
+                Address(self.newest().get()).prefetch();
+                // The copy is the entry, so that callers need not test it again.
+                core::hint::assert_unchecked(word != 0);
+                return Some(word);
+            }
         }
         self.set_top(top.wrapping_add(Self::STEP), Release);
         None
@@ -51,6 +68,7 @@ pub trait Column {
     unsafe fn push_word(&self, top: usize, word: usize, retire: impl FnOnce()) {
         // SAFETY: the caller's promise.
         unsafe { self.store(top, word) };
+        self.newest().set(word);
         retire();
         self.set_top(top.wrapping_add(Self::STEP), Release);
     }
@@ -93,7 +111,16 @@ pub trait Column {
             // SAFETY: both positions are below the top.
             unsafe { self.store(at - lowest + bottom, self.load(at) & !SEAL) };
         }
-        self.set_top(top - lowest + bottom, Release);
+        self.set_len((top - lowest) / Self::STEP);
+    }
+
+    /// For the owner, with no visitor at work, once the first `len` entries are in place.
+    #[inline]
+    fn set_len(&self, len: usize) {
+        let top = self.bottom() + len * Self::STEP;
+        // SAFETY: below the top there is an entry or the null.
+        self.newest().set(unsafe { self.load(top - Self::STEP) });
+        self.set_top(top, Release);
     }
 }
 

@@ -5,12 +5,12 @@ use super::seal::{Column, SEAL};
 use crate::config::bins::{Bin, Ruler, UNIT};
 use crate::config::header;
 use crate::config::snapshot::{HeaderMode, Route, Snapshot};
-use crate::meta::pool::{self, Pool, chunk_size};
+use crate::meta::pool::{self, Pool, SHEET, chunk_size};
 use crate::os::address::Address;
 use core::cell::Cell;
-use core::ptr::{NonNull, null_mut};
+use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{self, Relaxed};
-use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicUsize};
 
 /// How `free` deals with a block of this bin.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,19 +57,21 @@ impl Lane {
 /// Other threads read only the atomics. On x86-64 their accesses are plain moves.
 #[repr(C, align(32))]
 pub struct Stack {
-    /// Just above the newest block.
-    top: AtomicPtr<Address>,
-    /// `end` if the lane is `FullHeader`, and otherwise null: the stack then looks full.
-    hot_end: Cell<*mut Address>,
-    end: AtomicPtr<Address>,
+    /// The newest entry, or the null.
+    at: AtomicPtr<Address>,
+    newest: Cell<usize>,
     pub ruler: Ruler,
+    /// `last` if the lane is `FullHeader`, and otherwise 0: the stack then looks full.
+    hot_last: Cell<u16>,
+    /// Where the array's last entry is in its sheet, or 0 if the stack has no depth.
+    last: AtomicU16,
     pub header: u8,
     lane: Cell<Lane>,
     /// The order in the low four bits, and the overflows in the high four.
     state: AtomicU8,
 }
 
-const _: () = assert!(size_of::<Stack>() == 32);
+const _: () = assert!(size_of::<Stack>() == 32 && SHEET.0 == 1 << u16::BITS);
 
 /// The array of every stack of order 0.
 static NO_BLOCKS: [AtomicUsize; 1] = [AtomicUsize::new(0)];
@@ -82,7 +84,7 @@ pub const fn depth_of(order: u32) -> usize {
 /// Proof that a stack has room for one more block.
 pub struct Vacancy<'a> {
     stack: &'a Stack,
-    top: *mut Address,
+    top: usize,
 }
 
 impl Vacancy<'_> {
@@ -93,7 +95,7 @@ impl Vacancy<'_> {
     #[inline(always)]
     pub unsafe fn fill(self, block: Address, retire: impl FnOnce()) {
         // SAFETY: `top` is below the end.
-        unsafe { self.stack.push_word(self.top as usize, block.0, retire) };
+        unsafe { self.stack.push_word(self.top, block.0, retire) };
     }
 }
 
@@ -102,16 +104,25 @@ impl Column for Stack {
 
     #[inline(always)]
     fn top(&self, order: Ordering) -> usize {
-        self.top.load(order) as usize
+        (self.at.load(order) as usize).wrapping_add(Self::STEP)
     }
 
     #[inline(always)]
     fn set_top(&self, top: usize, order: Ordering) {
-        self.top.store(top as _, order);
+        self.at.store(top.wrapping_sub(Self::STEP) as _, order);
     }
 
     fn bottom(&self) -> usize {
-        self.end.load(Relaxed).wrapping_sub(self.depth()) as usize
+        let sheet = Address(self.at.load(Relaxed) as usize).round_down(SHEET).0;
+        match usize::from(self.last.load(Relaxed)) {
+            0 => NO_BLOCKS.as_ptr_range().end as usize,
+            last => (sheet + last + Self::STEP).wrapping_sub(self.depth() * Self::STEP),
+        }
+    }
+
+    #[inline(always)]
+    fn newest(&self) -> &Cell<usize> {
+        &self.newest
     }
 
     #[inline(always)]
@@ -126,6 +137,18 @@ impl Column for Stack {
         unsafe { AtomicUsize::from_ptr(at as _) }.store(word, Relaxed);
     }
 
+    /// The compiler would not fold an atomic load into the comparison.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    unsafe fn is_block(&self, at: usize) -> bool {
+        // SAFETY: as above, and the instruction is a relaxed load.
+        unsafe {
+            core::arch::asm!("cmp qword ptr [{}], 0", "jle {}",
+                in(reg) at, label { return false }, options(nostack, readonly));
+        }
+        true
+    }
+
     unsafe fn set_bits(&self, at: usize, bits: usize) {
         // SAFETY: as above.
         unsafe { AtomicUsize::from_ptr(at as _) }.fetch_or(bits, Relaxed);
@@ -134,11 +157,11 @@ impl Column for Stack {
 
 impl Stack {
     pub const fn closed() -> Self {
-        let end = NO_BLOCKS.as_ptr_range().end.cast_mut().cast();
         Self {
-            top: AtomicPtr::new(end),
-            hot_end: Cell::new(null_mut()),
-            end: AtomicPtr::new(end),
+            at: AtomicPtr::new(NO_BLOCKS.as_ptr().cast_mut().cast()),
+            newest: Cell::new(0),
+            hot_last: Cell::new(0),
+            last: AtomicU16::new(0),
             ruler: Ruler::NOTHING,
             header: 0,
             lane: Cell::new(Lane::Cold),
@@ -158,11 +181,7 @@ impl Stack {
 
     pub(super) fn set_lane(&self, lane: Lane) {
         self.lane.set(lane);
-        self.hot_end.set(if lane == Lane::FullHeader {
-            self.end.load(Relaxed)
-        } else {
-            null_mut()
-        });
+        self.hot_last.set(if lane == Lane::FullHeader { self.last.load(Relaxed) } else { 0 });
     }
 
     /// The array has two to this power entries, the null included.
@@ -190,20 +209,20 @@ impl Stack {
     }
 
     #[inline(always)]
-    fn vacancy_below(&self, end: *mut Address) -> Option<Vacancy<'_>> {
-        let top = self.top.load(Relaxed);
-        if top < end { Some(Vacancy { stack: self, top }) } else { None }
+    fn vacancy_up_to(&self, last: &Cell<u16>) -> Option<Vacancy<'_>> {
+        let at = self.at.load(Relaxed) as usize;
+        ((at as u16) < last.get()).then_some(Vacancy { stack: self, top: at + Self::STEP })
     }
 
     #[inline(always)]
     pub fn vacancy(&self) -> Option<Vacancy<'_>> {
-        self.vacancy_below(self.end.load(Relaxed))
+        self.vacancy_up_to(&self.last.load(Relaxed).into())
     }
 
     /// A vacancy, if the lane is `FullHeader`.
     #[inline(always)]
     pub fn hot_vacancy(&self) -> Option<Vacancy<'_>> {
-        self.vacancy_below(self.hot_end.get())
+        self.vacancy_up_to(&self.hot_last)
     }
 
     /// Takes what lies under a seal, and passes it to `flush` in pieces.
@@ -237,10 +256,6 @@ impl Open<'_> {
         work(unsafe { core::slice::from_raw_parts_mut(self.0.bottom() as *mut Address, count) })
     }
 
-    fn set_len(self, len: usize) {
-        self.0.set_top(self.0.bottom() + len * Stack::STEP, Relaxed);
-    }
-
     /// Whether the newest blocks are spread over several units, or too few to tell.
     pub fn is_scattered(self) -> bool {
         const SAMPLE: usize = 7;
@@ -254,7 +269,7 @@ impl Open<'_> {
 
     /// Lets `fill` put up to `count` blocks in the empty stack; it returns how many.
     pub fn refill(self, count: usize, fill: impl FnOnce(&mut [Address]) -> usize) {
-        self.set_len(self.with_entries(count, fill).min(count));
+        self.0.set_len(self.with_entries(count, fill).min(count));
     }
 
     /// Removes all blocks but `keep`, and passes them to `flush`. They are out of the stack by then,
@@ -262,11 +277,11 @@ impl Open<'_> {
     pub fn shed(self, keep: Keep, flush: impl FnOnce(&mut [Address])) {
         let (len, Keep::Newest(count) | Keep::Oldest(count)) = (self.0.len(), keep);
         if len > count {
-            self.set_len(count);
             self.with_entries(len, |blocks| {
                 if let Keep::Newest(_) = keep {
                     (0..count).for_each(|index| blocks.swap(index, index + len - count));
                 }
+                self.0.set_len(count);
                 flush(&mut blocks[count..]);
             });
         }
@@ -294,8 +309,9 @@ impl Open<'_> {
                 }
             }
         }
-        stack.top.store(new.wrapping_add(1 + len), Relaxed);
-        stack.end.store(new.wrapping_add(1 << order), Relaxed);
+        stack.at.store(new.wrapping_add(len), Relaxed);
+        let last = if order == 0 { 0 } else { new.wrapping_add(depth_of(order)) as u16 };
+        stack.last.store(last, Relaxed);
         stack.state.store((16 * stack.overflows() + order) as u8, Relaxed);
         stack.set_lane(stack.lane());
         Some(())

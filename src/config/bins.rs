@@ -151,8 +151,6 @@ const fn step_size(step: usize) -> usize {
 pub struct Shape {
     /// Bytes from one block to the next.
     pub size: u32,
-    /// Offset of the first block in its slab.
-    pub first: u16,
     pub slots: u16,
     pub units: u8,
     /// Of a tiny bin.
@@ -163,17 +161,9 @@ pub struct Shape {
 impl Shape {
     const fn new(size: usize, first: usize, units: usize) -> Self {
         let slots = (units * UNIT - first) / size;
-        let ruler =
-            Ruler { inverse: ((1 << 32) / size + 1) as u32, first_sixteenths: (first / 16) as u8 };
+        let ruler = Ruler { inverse: ((1 << 32) / size + 1) as u32, first: first as u32 };
         let class = header::class_of(size - 1);
-        Self {
-            size: size as u32,
-            first: first as u16,
-            slots: slots as u16,
-            units: units as u8,
-            class,
-            ruler,
-        }
+        Self { size: size as u32, slots: slots as u16, units: units as u8, class, ruler }
     }
 
     /// The fewest units that hold three slots and waste at most a sixteenth, or half of that
@@ -204,9 +194,9 @@ impl Shape {
     pub fn first_in(&self, ordinal: usize) -> usize {
         let (slots, size) = (self.slots as usize, self.size as usize);
         let spare_lines = (self.units as usize * UNIT - slots * size) / LINE;
-        match self.first {
+        match self.ruler.first {
             0 if self.alignment() == LINE => ordinal * slots % STAGGERS % (spare_lines + 1) * LINE,
-            first => first.into(),
+            first => first as usize,
         }
     }
 
@@ -217,7 +207,7 @@ impl Shape {
     }
 
     pub fn alignment(&self) -> usize {
-        1 << (self.size | self.first as u32 | UNIT as u32).trailing_zeros()
+        1 << (self.size | self.ruler.first | UNIT as u32).trailing_zeros()
     }
 }
 
@@ -227,18 +217,18 @@ impl Shape {
 /// `inverse` is just above 2^32 / size. Modulo 2^32, it takes the offsets of the blocks to at most
 /// 2^16, and every other offset to at least 2^21.
 #[derive(Clone, Copy)]
-#[repr(C, packed)]
 pub struct Ruler {
     inverse: u32,
-    first_sixteenths: u8,
+    /// Offset of the first block in its slab.
+    first: u32,
 }
 
 impl Ruler {
-    pub const NOTHING: Self = Self { inverse: 0, first_sixteenths: 0 };
+    pub const NOTHING: Self = Self { inverse: 0, first: 0 };
 
     #[inline(always)]
     pub fn is_on_boundary(&self, Address(address): Address) -> bool {
-        let offset = ((address % UNIT) as u32).wrapping_sub(16 * self.first_sixteenths as u32);
+        let offset = ((address % UNIT) as u32).wrapping_sub(self.first);
         offset.wrapping_mul(self.inverse) < 1 << 20
     }
 }
@@ -255,8 +245,7 @@ const fn tiny_size(step: usize) -> usize {
 }
 
 static SHAPES: [Shape; BINS] = {
-    let mut shapes =
-        [Shape { size: 0, first: 0, slots: 0, units: 0, class: 0, ruler: Ruler::NOTHING }; BINS];
+    let mut shapes = [Shape { size: 0, slots: 0, units: 0, class: 0, ruler: Ruler::NOTHING }; BINS];
     let mut index = TINY;
     while index < BINS {
         shapes[index] = match index {
@@ -330,7 +319,7 @@ mod tests {
     fn only_the_start_of_a_block_passes_the_boundary_checks() {
         for bin in Bin::all() {
             let shape = bin.shape();
-            let (first, size) = (shape.first as usize, shape.size as usize);
+            let (first, size) = (shape.ruler.first as usize, shape.size as usize);
             let stride = if bin.is_tiny() { 1 } else { 16 };
             for address in (0..shape.units as usize * UNIT).step_by(stride) {
                 let slot = address.checked_sub(first).filter(|offset| offset % size == 0);

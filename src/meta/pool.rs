@@ -12,7 +12,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 const SMALLEST: usize = 64;
 const LARGEST: usize = 16 * KIB;
 /// The largest page size. A sheet starts at a multiple of it, with its header.
-const SHEET: Size = Size::kib(64);
+pub const SHEET: Size = Size::kib(64);
 /// A list for each power of two. That of size 1 has the empty sheets.
 const LISTS: usize = LARGEST.ilog2() as usize + 1;
 const EMPTY: usize = 0;

@@ -30,18 +30,18 @@ fn assert_fast_path(name: &str, most: usize, branches: usize) {
 
 #[test]
 fn malloc_checks_the_size_the_countdown_and_the_stack_and_nothing_else() {
-    assert_fast_path("malloc", 19, 3);
+    assert_fast_path("malloc", 22, 3);
 }
 
 #[test]
 fn free_checks_the_window_the_stack_the_boundary_and_the_header_and_nothing_else() {
-    assert_fast_path("free", 31, 4);
+    assert_fast_path("free", 30, 4);
 }
 
 #[test]
 fn the_cpp_operators_add_one_test() {
-    ["_Znwm", "_Znam"].iter().for_each(|name| assert_fast_path(name, 22, 4));
-    ["_ZdlPv", "_ZdlPvm", "_ZdaPv"].iter().for_each(|name| assert_fast_path(name, 34, 5));
+    ["_Znwm", "_Znam"].iter().for_each(|name| assert_fast_path(name, 25, 4));
+    ["_ZdlPv", "_ZdlPvm", "_ZdaPv"].iter().for_each(|name| assert_fast_path(name, 33, 5));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The seal under loom: an owner that pops and pushes, and may lose the CPU before any access.
 
 use super::{Column, SEAL};
+use core::cell::Cell;
 use core::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicBool, AtomicUsize, fence};
@@ -15,7 +16,7 @@ struct Shared {
 }
 
 /// One thread's way to the stack. The owner's counts down the accesses to its pause.
-struct View(Arc<Shared>, core::cell::Cell<Option<usize>>);
+struct View(Arc<Shared>, Cell<Option<usize>>, Cell<usize>);
 
 impl View {
     fn access(&self) -> &Shared {
@@ -41,6 +42,10 @@ impl Column for View {
 
     fn bottom(&self) -> usize {
         1
+    }
+
+    fn newest(&self) -> &Cell<usize> {
+        &self.2
     }
 
     unsafe fn load(&self, at: usize) -> usize {
@@ -86,7 +91,7 @@ fn visit(view: &View) -> Vec<usize> {
 fn every_block_ends_up_in_exactly_one_place() {
     static ROBBERIES: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
     for calls in ["--", "-+-", "+--", "--+", "-++-"] {
-        for pause in 0..=3 * calls.len() {
+        for pause in 0..=4 * calls.len() {
             let mut builder = loom::model::Builder::new();
             builder.preemption_bound = Some(3);
             builder.check(move || {
@@ -96,8 +101,8 @@ fn every_block_ends_up_in_exactly_one_place() {
                     watched: AtomicBool::new(false),
                     has_paused: AtomicBool::new(false),
                 });
-                let (owner, visitor) =
-                    (View(shared.clone(), Some(pause).into()), View(shared, None.into()));
+                let view = |pause: Option<usize>| View(shared.clone(), pause.into(), 2.into());
+                let (owner, visitor) = (view(Some(pause)), view(None));
                 let visitor = loom::thread::spawn(move || visit(&visitor));
                 let mut all = run_owner(&owner, calls);
                 let taken = visitor.join().unwrap();
