@@ -11,15 +11,16 @@ use crate::os::address::{Address, Size};
 use crate::os::memory::{KIB, MIB};
 use crate::pages::{Host, purge::Effort};
 use crate::slabs::block::{Batch, FreeBlock};
-use crate::slabs::slab::Slab;
+use crate::slabs::{Flushed, slab::Slab};
 
 /// Depth cannot help a stack that overflows this often in a row, and would scramble the order in
 /// which its blocks are reused.
 const LONG_RUN: u32 = 4;
-/// After this many, a heap is being dropped. If the blocks are scattered, each that stays cached
-/// can keep a whole slab alive, so the stack falls to `SHALLOW`.
-const DROPPING: u32 = 8;
-const SHALLOW: u32 = 3;
+/// Scattered blocks each miss the processor's cache on their way to their slabs, so one call returns
+/// only this many. The stack then has room for half as many, and so empties over several calls.
+const PIECE: usize = 48;
+/// The room that is left at the end of a long run, when each cached block may keep a slab alive.
+const LAST_ROOM: usize = 3;
 /// How many of the newest blocks `send_home` sends.
 const HOMING_BATCH: usize = 32;
 
@@ -52,6 +53,7 @@ impl<H: Host> Owned<'_, H> {
     pub(super) fn underflow(&mut self, bin: Bin) -> Option<FreeBlock> {
         let (stack, heap, shard) = (self.stack(bin), &self.0.caches.heap, self.0.books.shard);
         if stack.0.len() == 0 {
+            stack.narrow(usize::MAX);
             // After a turn, half leaves room to go either way.
             let share = if self.adapt(bin, Miss::Empty) { 2 } else { 1 };
             match stack.0.depth().div_ceil(share).min(1 << batch_order(bin)) {
@@ -67,9 +69,11 @@ impl<H: Host> Owned<'_, H> {
     pub(super) fn overflow(&mut self, block: FreeBlock) {
         let (bin, stack) = (block.bin(), self.stack(block.bin()));
         let unused = stack.0.depth() == 0;
-        let turned = self.adapt(bin, Miss::Full);
+        if stack.0.len() == stack.0.depth() {
+            self.adapt(bin, Miss::Full);
+        }
         if stack.0.vacancy().is_none() {
-            self.shed(bin, Keep::Newest(if turned { stack.0.depth() / 2 } else { 0 }), true);
+            self.drain(bin);
         }
         // A thread that starts by freeing a block was handed it by another. Reusing it here would
         // put the two threads in one cache line.
@@ -78,12 +82,33 @@ impl<H: Host> Owned<'_, H> {
         }
     }
 
-    fn shed(&mut self, bin: Bin, keep: Keep, to_depots: bool) {
+    /// Empties a stack that looks full, or after a turn half of it, or takes a step towards that.
+    fn drain(&mut self, bin: Bin) {
+        let stack = self.stack(bin);
+        let (len, overflows) = (stack.0.len(), stack.0.overflows());
+        let goal = if overflows <= 1 { stack.0.depth() / 2 } else { 0 };
+        let is_step = len > goal + PIECE && !self.0.state.deposits && stack.is_scattered();
+        let keep = if is_step { Keep::Oldest(len - PIECE) } else { Keep::Newest(goal) };
+        let flushed = self.shed(bin, keep, true);
+        if overflows >= LONG_RUN && !is_step && stack.0.order() > batch_order(bin) {
+            self.set_order(bin, stack.0.order() - 1);
+        }
+        stack.narrow(match flushed {
+            Flushed::ToEmptyingSlabs if overflows >= LONG_RUN => LAST_ROOM,
+            _ if is_step => PIECE / 2,
+            _ => usize::MAX,
+        });
+    }
+
+    fn shed(&mut self, bin: Bin, keep: Keep, to_depots: bool) -> Flushed {
         let (heap, home) = (&self.0.caches.heap, to_depots.then_some(self.0.books.shard));
+        let mut flushed = Flushed::ToSlabs;
         self.stack(bin).shed(keep, |blocks| {
             // SAFETY: a stack holds free blocks of its bin.
-            self.0.state.deposits = heap.flush(home, unsafe { Batch::new(bin, blocks) });
+            flushed = heap.flush(home, unsafe { Batch::new(bin, blocks) });
+            self.0.state.deposits = flushed == Flushed::ToDepot;
         });
+        flushed
     }
 
     /// Changes the depth for a miss, and returns whether the bin changed direction.
@@ -92,18 +117,10 @@ impl<H: Host> Owned<'_, H> {
         let (order, overflows) = (stack.0.order(), stack.0.overflows());
         stack.0.set_overflows(if full { overflows + 1 } else { 0 });
         let turned = full == (overflows == 0);
-        let limit = match overflows {
-            ..LONG_RUN if turned => max_order(bin),
-            DROPPING.. if full && !self.0.state.deposits && stack.is_scattered() => {
-                batch_order(bin).min(SHALLOW)
-            }
-            _ => batch_order(bin),
-        };
+        let limit = if turned && overflows < LONG_RUN { max_order(bin) } else { batch_order(bin) };
         if order < limit {
             let step = if order < 4 && bin.is_tiny() { 2 } else { 1 };
             self.set_order(bin, (order + step).clamp(first_order(bin), limit));
-        } else if order > limit && full && overflows >= LONG_RUN {
-            self.set_order(bin, order - 1);
         }
         turned
     }

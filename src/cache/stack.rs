@@ -6,7 +6,7 @@ use crate::config::bins::{Bin, Ruler, UNIT};
 use crate::config::header;
 use crate::config::snapshot::{HeaderMode, Route, Snapshot};
 use crate::meta::pool::{self, Pool, SHEET, chunk_size};
-use crate::os::address::Address;
+use crate::os::address::{Address, Size};
 use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{self, Relaxed};
@@ -63,7 +63,7 @@ pub struct Stack {
     pub ruler: Ruler,
     /// `last` if the lane is `FullHeader`, and otherwise 0: the stack then looks full.
     hot_last: Cell<u16>,
-    /// Where the array's last entry is in its sheet, or 0 if the stack has no depth.
+    /// Where in the array's sheet the last entry is that may be used, or 0 if there is no depth.
     last: AtomicU16,
     pub header: u8,
     lane: Cell<Lane>,
@@ -113,10 +113,10 @@ impl Column for Stack {
     }
 
     fn bottom(&self) -> usize {
-        let sheet = Address(self.at.load(Relaxed) as usize).round_down(SHEET).0;
-        match usize::from(self.last.load(Relaxed)) {
-            0 => NO_BLOCKS.as_ptr_range().end as usize,
-            last => (sheet + last + Self::STEP).wrapping_sub(self.depth() * Self::STEP),
+        let sheet = Address(self.at.load(Relaxed) as usize).round_down(SHEET);
+        match Size(self.last.load(Relaxed).into()) {
+            Size::ZERO => NO_BLOCKS.as_ptr_range().end as usize,
+            last => pool::chunk_around(sheet + last, Self::STEP << self.order()).0 + Self::STEP,
         }
     }
 
@@ -287,6 +287,18 @@ impl Open<'_> {
         }
     }
 
+    /// Makes the stack look full after `room` more blocks, for which it has the depth.
+    fn set_room(self, room: usize) {
+        let last = self.0.at.load(Relaxed).wrapping_add(room) as u16;
+        self.0.last.store(if self.0.order() == 0 { 0 } else { last }, Relaxed);
+        self.0.set_lane(self.0.lane());
+    }
+
+    /// Makes the stack look full after at most `room` more blocks.
+    pub fn narrow(self, room: usize) {
+        self.set_room(room.min(self.0.depth() - self.0.len()));
+    }
+
     /// Changes to an order that holds the present blocks. Fails if there is no memory.
     pub fn set_order(self, order: u32, pool: &'static Pool) -> Option<()> {
         let (Self(stack), bytes) = (self, |order: u32| Stack::STEP << order);
@@ -310,10 +322,8 @@ impl Open<'_> {
             }
         }
         stack.at.store(new.wrapping_add(len), Relaxed);
-        let last = if order == 0 { 0 } else { new.wrapping_add(depth_of(order)) as u16 };
-        stack.last.store(last, Relaxed);
         stack.state.store((16 * stack.overflows() + order) as u8, Relaxed);
-        stack.set_lane(stack.lane());
+        self.set_room(depth_of(order) - len);
         Some(())
     }
 }

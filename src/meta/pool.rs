@@ -29,6 +29,12 @@ pub fn mapped() -> Size {
     Size(MAPPED.load(Relaxed))
 }
 
+/// The start of the chunk that holds `address`, if it was cut from a sheet for `bytes`.
+#[inline]
+pub fn chunk_around(address: Address, bytes: usize) -> Address {
+    Address((address.0.wrapping_sub(SMALLEST) & !(chunk_size(bytes) - 1)).wrapping_add(SMALLEST))
+}
+
 pub struct Pool {
     sheets: Lock<Sheets>,
     has_empty: AtomicBool,

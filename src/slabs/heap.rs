@@ -18,6 +18,15 @@ use core::time::Duration;
 #[repr(align(64))]
 struct Lenders([AtomicBool; THREAD_SHARDS]);
 
+/// Where a batch went.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flushed {
+    ToDepot,
+    ToSlabs,
+    /// To many slabs that have only a few blocks left in use.
+    ToEmptyingSlabs,
+}
+
 #[repr(C)]
 pub struct Heap<H> {
     lenders: [Lenders; BINS],
@@ -125,9 +134,10 @@ impl<H: Host> Heap<H> {
     }
 
     /// Takes back blocks from a thread of shard `home`. Another shard's go to its depot if they
-    /// can; with no `home`, none does. Returns whether any did.
+    /// can; with no `home`, none does.
     #[inline(never)]
-    pub fn flush(&self, home: Option<usize>, Batch { bin, mut blocks }: Batch) -> bool {
+    pub fn flush(&self, home: Option<usize>, Batch { bin, mut blocks }: Batch) -> Flushed {
+        let (count, mut emptying) = (blocks.len(), 0);
         while let Some(&first) = blocks.first() {
             // SAFETY: a batch's blocks lie in slabs.
             let Some(owner) = unsafe { Slab::containing(first) }.shard() else {
@@ -136,15 +146,16 @@ impl<H: Host> Heap<H> {
                 continue;
             };
             if home.is_some_and(|home| home != owner) && self.deposit(owner, bin, blocks) {
-                return true;
+                return Flushed::ToDepot;
             }
             // SAFETY: the batch is given up.
             let given = self.with_shard(owner, bin, |shard| unsafe { shard.give(bin, blocks) });
             // With no lock held, since a crash handler may allocate.
             given.fault.inspect(|&(fault, address)| misuse::report(fault, address.0));
             blocks = &mut blocks[..given.left];
+            emptying += given.emptying;
         }
-        false
+        if 4 * emptying > count { Flushed::ToEmptyingSlabs } else { Flushed::ToSlabs }
     }
 
     fn deposit(&self, owner: usize, bin: Bin, blocks: &[Address]) -> bool {

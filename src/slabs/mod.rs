@@ -7,4 +7,4 @@ pub mod ring;
 mod shard;
 pub mod slab;
 
-pub use heap::Heap;
+pub use heap::{Flushed, Heap};

@@ -19,6 +19,7 @@ const DEPOT_BYTES: Size = Size::mib(2);
 const DEPOT_REFUSALS: u8 = 8;
 /// Borrowed slots lie beside another thread's blocks, so a shard lends only a real surplus.
 const LEND_FROM: Size = Size::kib(256);
+const FEW: usize = 12;
 
 struct Shelf {
     /// The slabs with unused slots: those whose gaps may be in RAM, then those that were purged.
@@ -127,6 +128,8 @@ pub enum Welcome {
 pub struct Given {
     /// How many blocks are left, at the start of the slice.
     pub left: usize,
+    /// How often a slab was left with at most `FEW` blocks in use.
+    pub emptying: usize,
     pub fault: Option<(Fault, Address)>,
 }
 
@@ -211,6 +214,7 @@ impl<'a, H: Host> Shard<'a, H> {
     pub(super) unsafe fn give(&mut self, bin: Bin, blocks: &mut [Address]) -> Given {
         let (shelf, shape) = (&mut self.held.shelves[bin.index()], &{ *bin.shape() });
         let (mut next, mut left, mut returned, mut fault) = (0, 0, 0, None);
+        let mut emptying = 0;
         while let Some(&block) = blocks.get(next) {
             // SAFETY: the caller's promise.
             let slab = unsafe { Slab::containing(block) };
@@ -226,6 +230,7 @@ impl<'a, H: Host> Shard<'a, H> {
             }
             (next, returned) = (next + given, returned + given);
             shelf.unused += given;
+            emptying += usize::from(slab.unused() + FEW >= shape.slots as usize);
             let was_listed = slab.unused() > given;
             if !was_listed
                 || slab.unused() == shape.slots as usize
@@ -238,7 +243,7 @@ impl<'a, H: Host> Shard<'a, H> {
             }
         }
         self.pages.ledger.shards[self.id].bytes.subtract(shape.bytes(returned));
-        Given { left, fault }
+        Given { left, emptying, fault }
     }
 
     pub(super) fn depot(&mut self, bin: Bin) -> &mut Array<Address> {
