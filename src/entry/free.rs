@@ -2,28 +2,22 @@
 
 use super::{arms::free_by_lane, block, heaps::free_indirect, routed::free_routed};
 use crate::cache::Cache;
-use crate::cache::stack::{Lane, Stack};
+use crate::cache::stack::{Lane, Stack, Vacancy};
+use crate::config::bins::{Bin, Ruler, TINY_MAX};
+use crate::config::header;
 use crate::observe::counters::FreePath;
 use crate::os::address::Address;
 use crate::pages::WINDOW;
 
+/// HOTCOLD's hot function. ULTRA and the direct route share its instructions: a class whose route
+/// is off has a stack that looks full.
+///
 /// # Safety
 /// `pointer` is null or a live block that the caller gives up. Most other values abort.
 #[inline(always)]
 pub unsafe fn free(pointer: *mut u8) {
-    // SAFETY: the caller's promise.
-    unsafe { free_or(pointer, |address, stack| free_diverted(address, stack)) }
-}
-
-/// HOTCOLD's hot function. ULTRA and the direct route share its instructions: a class whose route
-/// is off has a stack that looks full, and is left to `otherwise`.
-///
-/// # Safety
-/// As for `free`.
-#[inline(always)]
-pub unsafe fn free_or(pointer: *mut u8, otherwise: impl FnOnce(Address, &Stack)) {
     let address = Address(pointer as usize);
-    // SAFETY: the window gives the address's bin, and the block is checked before it is taken.
+    // SAFETY: the window gives the address's bin.
     unsafe {
         let Some(bin) = WINDOW.bin(address) else {
             return if !pointer.is_null() {
@@ -31,11 +25,49 @@ pub unsafe fn free_or(pointer: *mut u8, otherwise: impl FnOnce(Address, &Stack))
             };
         };
         let stack = Cache::current().stack(bin);
-        let Some(vacancy) = stack.hot_vacancy() else { return otherwise(address, stack) };
-        if !block::is_live(address, Lane::FullHeader, &stack.ruler, || stack.header) {
-            return free_cold(address);
+        let Some(vacancy) = stack.hot_vacancy() else { return free_diverted(address, stack) };
+        if !fill(vacancy, address, Lane::FullHeader, &stack.ruler, || stack.header) {
+            free_cold(address);
         }
-        vacancy.fill(address, || block::retire(address, Lane::FullHeader));
+    }
+}
+
+/// The same for a caller who knows the size that it asked for. The window only confirms the bin,
+/// which for a constant size is a constant. If this returns false, `free` must follow.
+///
+/// # Safety
+/// As for `free`.
+#[inline(always)]
+pub unsafe fn free_by_size(pointer: *mut u8, size: usize) -> bool {
+    let address = Address(pointer as usize);
+    if size <= TINY_MAX
+        && let bin = Bin::tiny(size)
+        && WINDOW.bin(address) == Some(bin)
+        && let Some(vacancy) = Cache::current().stack(bin).hot_vacancy()
+    {
+        let header = || header::for_class(bin.shape().class);
+        // SAFETY: the window has the address in that bin.
+        return unsafe { fill(vacancy, address, Lane::FullHeader, &bin.shape().ruler, header) };
+    }
+    false
+}
+
+/// Takes a block if it passes the lane's check.
+///
+/// # Safety
+/// As for `free`, and the other arguments are those of the address's bin.
+#[inline(always)]
+unsafe fn fill(
+    vacancy: Vacancy,
+    address: Address,
+    lane: Lane,
+    ruler: &Ruler,
+    header: impl FnOnce() -> u8,
+) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let is_live = block::is_live(address, lane, ruler, header);
+        is_live.then(|| vacancy.fill(address, || block::retire(address, lane))).is_some()
     }
 }
 
@@ -44,7 +76,7 @@ pub unsafe fn free_or(pointer: *mut u8, otherwise: impl FnOnce(Address, &Stack))
 /// # Safety
 /// As for `free`, and the window has `address` in the stack's bin.
 #[inline(always)]
-pub unsafe fn free_diverted(address: Address, stack: &Stack) {
+unsafe fn free_diverted(address: Address, stack: &Stack) {
     super::unlikely();
     // SAFETY: the caller's promise.
     unsafe {
@@ -63,13 +95,10 @@ pub unsafe fn free_diverted(address: Address, stack: &Stack) {
 /// As for `free_diverted`, and `lane` is the bin's.
 #[inline(always)]
 pub(super) unsafe fn push(address: Address, stack: &Stack, lane: Lane) -> bool {
-    // SAFETY: the caller's promise; the block is checked before it is taken.
-    unsafe {
-        let vacancy = stack
-            .vacancy()
-            .filter(|_| block::is_live(address, lane, &stack.ruler, || stack.header));
-        vacancy.map(|vacancy| vacancy.fill(address, || block::retire(address, lane))).is_some()
-    }
+    // SAFETY: the caller's promise.
+    stack
+        .vacancy()
+        .is_some_and(|it| unsafe { fill(it, address, lane, &stack.ruler, || stack.header) })
 }
 
 /// # Safety

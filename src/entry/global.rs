@@ -1,9 +1,7 @@
 //! The Rust interface.
 
 use super::{free, malloc, realloc::reallocate};
-use crate::cache::stack::Stack;
 use crate::config::bins::MIN_ALIGN;
-use crate::os::address::Address;
 use core::alloc::{GlobalAlloc, Layout};
 
 /// The allocator, for `#[global_allocator]`.
@@ -33,9 +31,9 @@ extern "C" fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
 }
 
 #[inline(never)]
-unsafe extern "C" fn free_diverted(address: Address, stack: &Stack) {
-    // SAFETY: `free_or` passes the address's stack.
-    unsafe { free::free_diverted(address, stack) }
+unsafe extern "C" fn free(pointer: *mut u8) {
+    // SAFETY: as for `free::free`.
+    unsafe { free::free(pointer) }
 }
 
 // SAFETY: blocks are distinct, of at least the size and alignment asked for, and nothing unwinds.
@@ -54,9 +52,14 @@ unsafe impl GlobalAlloc for Hakmem {
     }
 
     #[inline]
-    unsafe fn dealloc(&self, pointer: *mut u8, _: Layout) {
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         // SAFETY: the trait's contract.
-        unsafe { free::free_or(pointer, |address, stack| free_diverted(address, stack)) }
+        unsafe {
+            if layout.align() > MIN_ALIGN || !free::free_by_size(pointer, layout.size()) {
+                super::unlikely();
+                free(pointer)
+            }
+        }
     }
 
     #[inline]
