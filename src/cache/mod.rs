@@ -17,7 +17,7 @@ use crate::os::{address::Address, tls};
 use crate::slabs::block::FreeBlock;
 use claim::Books;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst, compiler_fence};
-use core::{cell::Cell, mem::offset_of, ptr};
+use core::{cell::Cell, hint::assert_unchecked, mem::offset_of, ptr};
 use countdown::Countdown;
 use seal::Column;
 use stack::{Lane, Stack};
@@ -159,6 +159,26 @@ impl Cache {
     #[inline(always)]
     pub fn stack(&self, bin: Bin) -> &Stack {
         &self.stacks[bin.index()]
+    }
+
+    /// The bin for `size`, if that takes the short path of the OFF mode.
+    #[inline(always)]
+    pub fn bare_bin(&self, size: usize) -> Option<Bin> {
+        (size < self.bare_limit.get() as usize).then(|| {
+            // SAFETY: the limit is at most that of the tier, here and below.
+            unsafe { assert_unchecked(size <= TINY_MAX) };
+            Bin::bare(size)
+        })
+    }
+
+    /// The bin for `size`, if that takes the short path of mid blocks.
+    #[inline(always)]
+    pub fn mid_bin(&self, size: usize) -> Option<Bin> {
+        (size.wrapping_sub(TINY_MAX + 1) < self.mid_span.get() as usize).then(|| {
+            // SAFETY: as above.
+            unsafe { assert_unchecked(size > TINY_MAX && size <= MID_MAX) };
+            Bin::mid(size)
+        })
     }
 
     /// The stack of `Bin::tiny(size)`, an instruction sooner.

@@ -174,13 +174,11 @@ pub fn issue(
             }
             stale = if snapshot.guard { size } else { stale - snapshot.header_len() };
         } else {
-            let live = LiveByte::of(block);
             if snapshot.guards_all() {
                 (!arm_guard(block, bin, size).is_null()).then_some(())?;
                 stale = size;
             }
-            stale = if live.is_zeroed() { 0 } else { stale };
-            live.set_live();
+            stale = LiveByte::of(block).issue(stale);
         }
         if purpose == Purpose::Zeroed {
             block.pointer().write_bytes(0, stale);

@@ -6,13 +6,12 @@ pub mod owned;
 use super::block;
 use super::free::free_cold;
 use crate::cache::{Cache, stack::Lane};
-use crate::config::bins::{Bin, MID_MAX, MIN_ALIGN, TINY_MAX};
+use crate::config::bins::{Bin, MIN_ALIGN, TINY_MAX};
 use crate::config::header;
 use crate::heaps::{PrivateHeap, front::Front, front::with_front};
 use crate::os::address::Address;
 use crate::pages::{big::Purpose, segment::Unit};
 use crate::slabs::{live::LiveByte, slab::Slab};
-use core::hint::assert_unchecked;
 use core::sync::atomic::Ordering::Relaxed;
 
 pub use general::*;
@@ -42,14 +41,12 @@ pub unsafe fn allocate(heap: &PrivateHeap, size: usize) -> *mut u8 {
 #[inline(never)]
 unsafe extern "C" fn allocate_diverted(heap: &PrivateHeap, size: usize) -> *mut u8 {
     let cache = Cache::current();
-    // SAFETY: the limits are at most those of the tiers.
+    // SAFETY: the limits allow each path.
     unsafe {
-        let block = if size < cache.bare_limit.get() as usize {
-            assert_unchecked(size <= TINY_MAX);
-            pop(heap, cache, Bin::bare(size), false)
-        } else if size.wrapping_sub(TINY_MAX + 1) < cache.mid_span.get() as usize {
-            assert_unchecked(size > TINY_MAX && size <= MID_MAX);
-            pop(heap, cache, Bin::mid(size), false).inspect(|&block| LiveByte::of(block).set_live())
+        let block = if let Some(bin) = cache.bare_bin(size) {
+            pop(heap, cache, bin, false)
+        } else if let Some(bin) = cache.mid_bin(size) {
+            pop(heap, cache, bin, false).inspect(|&block| LiveByte::of(block).set_live())
         } else {
             None
         };

@@ -8,7 +8,7 @@ use crate::observe::profile;
 use crate::os::address::Address;
 use crate::pages::big::Purpose;
 use crate::slabs::live::LiveByte;
-use core::{arch::asm, hint::assert_unchecked, ptr};
+use core::{arch::asm, ptr};
 
 /// A block of at least `size` bytes, or null with `errno` set.
 #[inline(always)]
@@ -81,14 +81,12 @@ unsafe fn pop_mid(cache: &Cache, bin: Bin) -> Option<*mut u8> {
 fn take_beside(size: usize) -> Option<*mut u8> {
     super::unlikely();
     let cache = Cache::current();
-    // SAFETY: the limits are at most those of the tiers.
+    // SAFETY: the limits allow each path.
     unsafe {
-        if size < cache.bare_limit.get() as usize {
-            assert_unchecked(size <= TINY_MAX);
-            pop_bare(cache, Bin::bare(size))
-        } else if size.wrapping_sub(TINY_MAX + 1) < cache.mid_span.get() as usize {
-            assert_unchecked(size > TINY_MAX && size <= MID_MAX);
-            pop_mid(cache, Bin::mid(size))
+        if let Some(bin) = cache.bare_bin(size) {
+            pop_bare(cache, bin)
+        } else if let Some(bin) = cache.mid_bin(size) {
+            pop_mid(cache, bin)
         } else {
             if size <= TINY_MAX && cache.countdown.is_hot() {
                 cache.countdown.undo_hot_step();
@@ -181,14 +179,14 @@ pub fn allocate_over_aligned(size: usize, align: usize) -> *mut u8 {
     let cache = Cache::current();
     let (hot, bare) = (cache.countdown.is_hot(), cache.bare_limit.get() != 0);
     // SAFETY: the limits allow each path.
-    let block = Bin::for_request(size, align, usize::from(hot)).and_then(|bin| unsafe {
-        match bin.is_tiny() {
-            true if hot => pop_with_header(cache, cache.stack(bin)),
-            true if bare => pop_bare(cache, bin),
-            false if (hot || bare) && cache.mid_span.get() != 0 => pop_mid(cache, bin),
+    let block = unsafe {
+        match Bin::for_request(size, align, usize::from(hot)) {
+            Some(bin) if bin.is_tiny() && hot => pop_with_header(cache, cache.stack(bin)),
+            Some(bin) if bin.is_tiny() && bare => pop_bare(cache, bin),
+            Some(bin) if (hot || bare) && cache.mid_span.get() != 0 => pop_mid(cache, bin),
             _ => None,
         }
-    });
+    };
     block.unwrap_or_else(|| allocate_general(size, align, Purpose::Any))
 }
 
@@ -210,6 +208,23 @@ pub fn allocate_zeroed(size: usize, align: usize) -> *mut u8 {
             {
                 return clear(block, Bin::bare(size).shape().size);
             }
+        }
+    }
+    allocate_zeroed_diverted(size, align)
+}
+
+/// The short path of a mid block, which may not have been touched since the kernel zeroed it.
+#[inline(never)]
+extern "C" fn allocate_zeroed_diverted(size: usize, align: usize) -> *mut u8 {
+    let cache = Cache::current();
+    // SAFETY: the limit allows the path, and the block is a new mid one.
+    unsafe {
+        if align <= MIN_ALIGN
+            && let Some(bin) = cache.mid_bin(size)
+            && let Some(block) = cache.pop_counted(cache.stack(bin))
+        {
+            let stale = LiveByte::of(block).issue(bin.shape().size as usize);
+            return libc::memset(block.pointer().cast(), 0, stale).cast();
         }
     }
     allocate_general(size, align, Purpose::Zeroed)

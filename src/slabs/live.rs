@@ -37,8 +37,12 @@ impl LiveByte {
         self.block.0.is_multiple_of(8) && self.byte.load(Relaxed) == tag(self.block)
     }
 
-    pub fn is_zeroed(&self) -> bool {
-        self.byte.load(Relaxed) == ZEROED
+    /// Makes the block live, and returns how many of its first `len` bytes may not be zero.
+    #[inline(always)]
+    pub fn issue(&self, len: usize) -> usize {
+        let stale = if self.byte.load(Relaxed) == ZEROED { 0 } else { len };
+        self.set_live();
+        stale
     }
 
     #[inline(always)]
