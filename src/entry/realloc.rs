@@ -167,6 +167,9 @@ unsafe extern "C" fn relocate_direct(
     // One that doubles brings its own room.
     let is_small_step = size.wrapping_sub(usable) <= usable / 2 + 16 && size >= 64;
     let new = match is_small_step {
+        _ if size > MID_MAX && size / 2 <= usable => {
+            allocate_general(size, align, Purpose::Growing)
+        }
         true => allocate_growing(pointer, usable, size, align),
         false => allocate_aligned(size, align),
     };

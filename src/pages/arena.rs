@@ -145,6 +145,19 @@ impl<'a> Arena<'a> {
         self.holdings.index.find(Query { lane, least: units.0, backwards: false }, probe)
     }
 
+    /// Recycled units in the middle of many more, so that neither the run nor one before it has to
+    /// be copied when it grows. The others stay free for whoever needs them.
+    #[inline(never)]
+    pub fn find_room_to_grow(&mut self, units: Units) -> Option<Stretch> {
+        let mut rooms = [32, 16, 8, 4]
+            .into_iter()
+            .map(|times| Units(units.0 * times))
+            .filter(|room| room.0 <= USABLE.len());
+        let room = rooms.find_map(|room| self.find(Among::Recycled, room, Units(1)))?;
+        let start = room.units.start + room.units.len() / 2 - units.0;
+        Some(Stretch { units: start..start + units.0, ..room })
+    }
+
     /// Dirty units to give back: see `Occupancy::surplus`.
     pub fn find_surplus(&mut self, firm_only: bool, may_split: bool) -> Option<Stretch> {
         let lane = VICTIM_LANES + 2 * usize::from(firm_only) + usize::from(may_split);

@@ -150,8 +150,13 @@ impl<H: Host> Pages<H> {
             (Big::Huge(entry), written)
         } else {
             let needed = size.max(Size(1)) + margin(staggered);
-            let request =
-                Request { units: Units::covering(needed), align: Units::covering(align), usage };
+            let grows = purpose == Purpose::Growing && align.0 <= UNIT;
+            let request = Request {
+                units: Units::covering(needed),
+                align: Units::covering(align),
+                usage,
+                grows,
+            };
             let usable = request.units.size() - margin(staggered);
             let taken =
                 self.take_run(home, request, |arena| self.issue(&arena.account.big, usable))?;

@@ -199,7 +199,7 @@ impl<H: Host> Pages<H> {
             Some((id, self.arena(id).holdings.spares.take_first(most, stock)?))
         })?;
         let (units, align) = (Units::covering(spare.len()), Units(EXTENT_UNITS));
-        let request = Request { units, align, usage: Usage::Dense };
+        let request = Request { units, align, usage: Usage::Dense, grows: false };
         let Some(taken) = self.charge(spare.len(), || self.take_fresh(home, request, &|_| {}))
         else {
             self.retire(id, spare);

@@ -33,6 +33,8 @@ pub(super) struct Request {
     pub units: Units,
     pub align: Units,
     pub usage: Usage,
+    /// The run is likely to be extended. Its alignment is one unit.
+    pub grows: bool,
 }
 
 impl<H: Host> Pages<H> {
@@ -44,7 +46,12 @@ impl<H: Host> Pages<H> {
         usage: Usage,
         published: bool,
     ) -> Option<Taken> {
-        let request = Request { units: Units(bin.shape().units.into()), align: Units(1), usage };
+        let request = Request {
+            units: Units(bin.shape().units.into()),
+            align: Units(1),
+            usage,
+            grows: false,
+        };
         let home = self.arena_of(shard);
         let taken = self.take_run(home, request, |_| {})?;
         self.nominate(home, usage, taken.run.range(), &taken.written, taken.backing);
@@ -111,7 +118,9 @@ impl<H: Host> Pages<H> {
     #[inline]
     fn take_recycled(&self, id: usize, request: Request, book: impl Fn(&Arena)) -> Option<Taken> {
         let mut arena = self.arena(id);
-        let stretch = arena.find(Among::Recycled, request.units, request.align)?;
+        let roomy = request.grows.then(|| arena.find_room_to_grow(request.units)).flatten();
+        let stretch =
+            roomy.or_else(|| arena.find(Among::Recycled, request.units, request.align))?;
         book(&arena);
         Some(arena.claim(stretch))
     }
