@@ -8,7 +8,6 @@
 //!
 //! The protocol is written over any column of words, so that loom can check this very code.
 
-use crate::os::address::Address;
 use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -50,7 +49,6 @@ pub trait Column {
         unsafe {
             if self.is_block(top) {
                 self.newest().set(self.load(top.wrapping_sub(Self::STEP)));
-                Address(self.newest().get()).prefetch();
                 // The copy is the entry, so that callers need not test it again.
                 core::hint::assert_unchecked(word != 0);
                 return Some(word);

@@ -174,6 +174,12 @@ impl Stack {
         Self { ruler, header, ..Self::closed() }
     }
 
+    /// Starts to load the block that the next pop will give.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        Address(self.newest.get()).prefetch();
+    }
+
     #[inline(always)]
     pub fn lane(&self) -> Lane {
         self.lane.get()

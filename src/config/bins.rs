@@ -77,7 +77,7 @@ impl Bin {
     /// The bin for `size` in `TINY_MAX + 1..=MID_MAX`.
     #[inline(always)]
     pub fn mid(size: usize) -> Self {
-        Self((MID + quarter_step(size - LINE)) as u8)
+        Self(MID_BY_SIZE[(size - LINE - 1) / FINEST_STEP])
     }
 
     /// The tiny bin for `size` bytes and a header at a multiple of `align`, which is a power of two
@@ -100,7 +100,8 @@ impl Bin {
             Some(Self::mid(size.max(TINY_MAX + 1)))
         } else {
             let slot = ((size.max(KIB) - 1) | (align - 1)) + 1;
-            (slot <= MID_MAX).then(|| Self((ALIGNED_MID + quarter_step(slot)) as u8))
+            (slot <= MID_MAX - LINE)
+                .then(|| Self(Self::mid(slot + LINE).0 + (ALIGNED_MID - MID) as u8))
         }
     }
 
@@ -133,15 +134,7 @@ impl Bin {
     }
 }
 
-/// Counts four steps to each doubling: 897..=1024 is step 0, 1025..=1280 is step 1.
-#[inline(always)]
-const fn quarter_step(size: usize) -> usize {
-    let last = size - 1;
-    let log = last.ilog2() as usize;
-    4 * log + (last >> (log - 2)) - 43
-}
-
-/// The largest size of a `quarter_step`.
+/// The largest size of a step. There are four to each doubling: 1024, 1280, 1536 and so on.
 const fn step_size(step: usize) -> usize {
     (KIB / 4 * (4 + step % 4)) << (step / 4)
 }
@@ -275,6 +268,22 @@ pub const TINY_BY_SIZE: &[u8; 67] = &{
             step += 1;
         }
         table[index] = 4 * (TINY + step) as u8;
+        index += 1;
+    }
+    table
+};
+
+const FINEST_STEP: usize = step_size(1) - step_size(0);
+
+/// By the last byte of a round size, in `FINEST_STEP`s. A load is quicker than a logarithm.
+const MID_BY_SIZE: &[u8; MID_MAX / FINEST_STEP] = &{
+    let mut table = [0; MID_MAX / FINEST_STEP];
+    let (mut index, mut step) = (0, 0);
+    while index < table.len() {
+        if step_size(step) <= FINEST_STEP * index {
+            step += 1;
+        }
+        table[index] = (MID + step) as u8;
         index += 1;
     }
     table

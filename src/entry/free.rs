@@ -80,9 +80,12 @@ unsafe fn free_diverted(address: Address, stack: &Stack) {
     super::unlikely();
     // SAFETY: the caller's promise.
     unsafe {
+        if stack.lane() == Lane::LiveByte {
+            return push_or_cold(address, stack, Lane::LiveByte);
+        }
+        super::unlikely();
         match stack.lane() {
             Lane::NoHeader => push_or_cold(address, stack, Lane::NoHeader),
-            Lane::LiveByte => push_or_cold(address, stack, Lane::LiveByte),
             Lane::Indirect => free_indirect(address),
             _ => free_by_lane(address, stack),
         }

@@ -47,6 +47,7 @@ unsafe fn with_header(
     pop: impl FnOnce(&Stack) -> Option<Address>,
 ) -> Option<*mut u8> {
     let (header, block) = (stack.header, pop(stack)?);
+    stack.prefetch();
     // SAFETY: the caller's promise.
     unsafe { header::write(block, header) };
     Some(block.pointer())
@@ -63,7 +64,9 @@ unsafe fn pop_with_header(cache: &Cache, stack: &Stack) -> Option<*mut u8> {
 #[inline(always)]
 unsafe fn pop_bare(cache: &Cache, bin: Bin) -> Option<*mut u8> {
     // SAFETY: the caller's promise.
-    Some(unsafe { cache.pop_counted(cache.stack(bin)) }?.pointer())
+    let block = unsafe { cache.pop_counted(cache.stack(bin)) }?;
+    cache.stack(bin).prefetch();
+    Some(block.pointer())
 }
 
 #[inline(always)]
@@ -83,17 +86,17 @@ fn take_beside(size: usize) -> Option<*mut u8> {
     let cache = Cache::current();
     // SAFETY: the limits allow each path.
     unsafe {
+        if size > TINY_MAX {
+            return pop_mid(cache, cache.mid_bin(size)?);
+        }
         if let Some(bin) = cache.bare_bin(size) {
-            pop_bare(cache, bin)
-        } else if let Some(bin) = cache.mid_bin(size) {
-            pop_mid(cache, bin)
-        } else {
-            if size <= TINY_MAX && cache.countdown.is_hot() {
-                cache.countdown.undo_hot_step();
-            }
-            None
+            return pop_bare(cache, bin);
         }
     }
+    if cache.countdown.is_hot() {
+        cache.countdown.undo_hot_step();
+    }
+    None
 }
 
 /// A block straight from the thread's cache, or nothing.

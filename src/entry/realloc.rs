@@ -21,8 +21,11 @@ fn direct_usable_size(pointer: *mut u8) -> Option<usize> {
     let (stack, slot) = (Cache::current().stack(bin), bin.shape().size as usize);
     // SAFETY: the window has the address in that bin, and each check is its lane's.
     let is_live = |lane| unsafe { block::is_live(address, lane, &stack.ruler, || stack.header) };
+    if stack.lane() == Lane::FullHeader {
+        return is_live(Lane::FullHeader).then_some(slot - 1);
+    }
+    super::unlikely();
     match stack.lane() {
-        Lane::FullHeader => is_live(Lane::FullHeader).then_some(slot - 1),
         Lane::LiveByte => is_live(Lane::LiveByte).then_some(slot),
         Lane::NoHeader => Some(slot),
         _ => None,
