@@ -169,24 +169,34 @@ impl<H: Host> Heap<H> {
             Welcome::No => None,
             Welcome::Stuck => {
                 drop(shard);
-                self.drain_depot(owner, Some(bin));
+                // The taker may only be waiting for a core, and a new array would cost page faults.
+                let mut array = self.drain_depot(owner, bin);
+                let mut shard = self.shard(owner);
+                if shard.depot(bin).is_empty() {
+                    core::mem::swap(shard.depot(bin), &mut array);
+                }
+                drop(shard);
                 None
             }
         };
         shard.map(|mut shard| shard.deposit(bin, blocks)).is_some()
     }
 
-    fn drain_depot(&self, id: usize, bin: Option<Bin>) -> Option<()> {
-        let (bin, mut blocks) = self.shard(id).take_depot(bin)?;
+    /// Moves a depot's blocks to their slabs, and returns the empty array.
+    fn drain_depot(&self, id: usize, bin: Bin) -> Array<Address> {
+        let mut blocks = self.shard(id).take_depot(bin);
         // SAFETY: a depot holds free blocks of its bin.
         self.flush(None, unsafe { Batch::new(bin, &mut blocks) });
-        Some(())
+        blocks.truncate(0);
+        blocks
     }
 
-    /// Moves the blocks in a shard's depots to their slabs. `None`, here and below, if the effort is
-    /// spent first.
-    pub fn drain_depots(&self, id: usize, effort: &Effort) -> Option<()> {
-        for _ in Bin::all().take_while(|_| self.drain_depot(id, None).is_some()) {
+    /// Drains those of a shard's depots that it has stopped taking from, or all if `even_busy`.
+    /// `None`, here and below, if the effort is spent first.
+    pub fn drain_depots(&self, id: usize, even_busy: bool, effort: &Effort) -> Option<()> {
+        let mut bins = Bin::all();
+        for bin in core::iter::from_fn(|| self.shard(id).next_idle_depot(&mut bins, even_busy)) {
+            self.drain_depot(id, bin);
             effort.goes_on(&self.pages.host)?;
         }
         Some(())

@@ -31,6 +31,8 @@ struct Shelf {
     /// Unused slots that are out while their pages are purged.
     away: u32,
     refusals: u8,
+    /// The shard has taken from the depot since `next_idle_depot` last came by.
+    has_taker: bool,
 }
 
 impl Shelf {
@@ -42,6 +44,7 @@ impl Shelf {
             unused: 0,
             away: 0,
             refusals: 0,
+            has_taker: false,
         }
     }
 
@@ -154,6 +157,7 @@ impl<'a, H: Host> Shard<'a, H> {
         if count == 0 {
             return self.take_from_slabs(bin, out);
         }
+        shelf.has_taker = true;
         let left = shelf.depot.len() - count;
         out[..count].copy_from_slice(&shelf.depot[left..]);
         shelf.depot.truncate(left);
@@ -269,13 +273,24 @@ impl<'a, H: Host> Shard<'a, H> {
         self.held.depot_bytes += bin.shape().bytes(blocks.len());
     }
 
-    /// Empties the depot of `bin`, or else the first that has blocks, and hands them over.
-    pub(super) fn take_depot(&mut self, bin: Option<Bin>) -> Option<(Bin, Array<Address>)> {
-        let has_any = self.held.depot_bytes > Size::ZERO;
-        let bin = bin.or_else(|| Bin::all().find(|&bin| has_any && !self.depot(bin).is_empty()))?;
+    /// The next of `bins` whose depot has blocks and no taker, or any blocks if `even_busy`.
+    pub(super) fn next_idle_depot(
+        &mut self,
+        bins: &mut impl Iterator<Item = Bin>,
+        even_busy: bool,
+    ) -> Option<Bin> {
+        let Shelves { depot_bytes, shelves } = &mut *self.held;
+        bins.take_while(|_| *depot_bytes > Size::ZERO).find(|bin| {
+            let shelf = &mut shelves[bin.index()];
+            !shelf.depot.is_empty() && (!core::mem::take(&mut shelf.has_taker) || even_busy)
+        })
+    }
+
+    /// Empties the depot of `bin`, and hands its blocks over.
+    pub(super) fn take_depot(&mut self, bin: Bin) -> Array<Address> {
         let blocks = core::mem::replace(self.depot(bin), Array::new());
         self.held.depot_bytes -= bin.shape().bytes(blocks.len());
-        Some((bin, blocks))
+        blocks
     }
 
     #[inline]

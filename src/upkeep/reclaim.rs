@@ -74,7 +74,9 @@ impl<H: Host> Allocator<H> {
                     caches.visit_parked(index, &climb.tour, effort)?;
                     self.heaps().take_back(index, caches, own, &mut climb.tour);
                 }
-                Rung::Depots if is_seat => caches.heap.drain_depots(index, effort)?,
+                Rung::Depots if is_seat => {
+                    caches.heap.drain_depots(index, age.is_zero(), effort)?
+                }
                 Rung::Pools if index < pages.arena_count() => {
                     while POOLS[index].release().is_some() {
                         effort.goes_on(&pages.host)?;

@@ -97,7 +97,7 @@ fn random_batches_and_recoveries_keep_every_slot_accounted_for() {
             match random.u32(..10) {
                 0 => _ = world.purge_gaps(shard),
                 1 => {
-                    world.heap.drain_depots(shard, &Effort::UNLIMITED);
+                    world.heap.drain_depots(shard, true, &Effort::UNLIMITED);
                     // What a thread that vanished halfway could leave.
                     world.heap.shard(shard).held.shelves[bin.index()].rings = [Ring::EMPTY; 2];
                     world.heap.shards[shard].orphan();
@@ -108,7 +108,7 @@ fn random_batches_and_recoveries_keep_every_slot_accounted_for() {
             world.heap.verify(world.out.iter().copied());
         }
         world.give(None, usize::MAX);
-        (0..2).for_each(|shard| _ = world.heap.drain_depots(shard, &Effort::UNLIMITED));
+        (0..2).for_each(|shard| _ = world.heap.drain_depots(shard, true, &Effort::UNLIMITED));
         assert_eq!(world.heap.pages.verify(), []);
     }
 }
