@@ -39,16 +39,21 @@ fn first_order(bin: Bin) -> u32 {
     order_for(bin, KIB, 1, 3)
 }
 
-/// Enough blocks to make the shard's lock cheap.
-fn batch_order(bin: Bin) -> u32 {
-    order_for(bin, 32 * KIB, 1, 8)
-}
-
 fn max_order(bin: Bin) -> u32 {
     if bin.is_tiny() { order_for(bin, 256 * KIB, 1, 11) } else { order_for(bin, MIB, 4, 7) }
 }
 
 impl<H: Host> Owned<'_, H> {
+    /// Enough blocks to make the shard's lock cheap. Threads that take turns on a core share its
+    /// cache, so batches shrink while the other threads' stacks come to much more than that holds.
+    fn batch_order(&self, bin: Bin) -> u32 {
+        let caches = self.0.caches;
+        let others = caches.granted().beyond(self.0.state.grant).0;
+        let crowding =
+            (others / MIB / caches.heap.pages.host.snapshot().cpus.max(1)).max(1).ilog2();
+        order_for(bin, (32 * KIB) >> crowding.min(2), 1, 8)
+    }
+
     /// Refills the stack of `bin` if it is empty, and pops it.
     pub(super) fn underflow(&mut self, bin: Bin) -> Option<FreeBlock> {
         let (stack, heap, shard) = (self.stack(bin), &self.0.caches.heap, self.0.books.shard);
@@ -56,7 +61,7 @@ impl<H: Host> Owned<'_, H> {
             stack.narrow(usize::MAX);
             // After a turn, half leaves room to go either way.
             let share = if self.adapt(bin, Miss::Empty) { 2 } else { 1 };
-            match stack.0.depth().div_ceil(share).min(1 << batch_order(bin)) {
+            match stack.0.depth().div_ceil(share).min(1 << self.batch_order(bin)) {
                 0 => return heap.take_one(shard, bin),
                 count => stack.refill(count, |out| heap.refill(shard, bin, out)),
             }
@@ -90,7 +95,7 @@ impl<H: Host> Owned<'_, H> {
         let is_step = len > goal + PIECE && !self.0.state.deposits && stack.is_scattered();
         let keep = if is_step { Keep::Oldest(len - PIECE) } else { Keep::Newest(goal) };
         let flushed = self.shed(bin, keep, true);
-        if overflows >= LONG_RUN && !is_step && stack.0.order() > batch_order(bin) {
+        if overflows >= LONG_RUN && !is_step && stack.0.order() > self.batch_order(bin) {
             self.set_order(bin, stack.0.order() - 1);
         }
         stack.narrow(match flushed {
@@ -117,7 +122,8 @@ impl<H: Host> Owned<'_, H> {
         let (order, overflows) = (stack.0.order(), stack.0.overflows());
         stack.0.set_overflows(if full { overflows + 1 } else { 0 });
         let turned = full == (overflows == 0);
-        let limit = if turned && overflows < LONG_RUN { max_order(bin) } else { batch_order(bin) };
+        let limit =
+            if turned && overflows < LONG_RUN { max_order(bin) } else { self.batch_order(bin) };
         if order < limit {
             let step = if order < 4 && bin.is_tiny() { 2 } else { 1 };
             self.set_order(bin, (order + step).clamp(first_order(bin), limit));
