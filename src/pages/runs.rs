@@ -14,8 +14,9 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
-/// Below this, a half-used huge page would be too big a share of an arena.
-const HUGE_PAGES_FROM: Size = Size::mib(1);
+/// Below this, a half-used huge page would be too big a share of the first arena, and of each of the
+/// others, whose waste adds up.
+const HUGE_PAGES_FROM: [Size; 2] = [Size::mib(1), Size::mib(4)];
 /// An arena whose threads have taken a run this lately keeps this much from others. Without that, two busy
 /// threads would go on sharing the runs of one arena.
 const BUSY: (Duration, Size) = (Duration::from_millis(5), Size::mib(8));
@@ -293,7 +294,7 @@ impl<H: Host> Pages<H> {
         let issued = (shards.map(|shard| &self.ledger.shards[shard]))
             .chain(keepers.map(|keeper| &self.ledger.keepers[keeper]))
             .chain([&self.ledger.arenas[id].big]);
-        let is_big = || len + issued.map(|it| it.bytes.get()).sum() >= HUGE_PAGES_FROM;
+        let is_big = || len + issued.map(|it| it.bytes.get()).sum() >= HUGE_PAGES_FROM[id.min(1)];
         match usage {
             Usage::Sparse => Backing::Small,
             _ if !self.host.snapshot().huge_pages || !is_big() => Backing::Small,
