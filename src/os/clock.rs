@@ -19,6 +19,10 @@ impl Moment {
         let millis = self.0.wrapping_sub(earlier.0);
         Duration::from_millis(if millis > u32::MAX - SKEW { 0 } else { millis.into() })
     }
+
+    pub fn less(self, time: Duration) -> Self {
+        Self(self.0.wrapping_sub(time.as_millis() as u32))
+    }
 }
 
 /// A moment that threads share, as a hint.

@@ -13,6 +13,8 @@ use core::time::Duration;
 const PERIOD: Duration = Duration::from_millis(250);
 /// Between two efforts, so that the program gets most of the time even while much is pending.
 const PAUSE: Duration = Duration::from_millis(2);
+/// The pauses that a program can save up, or one that works in short bursts would make few efforts.
+const SAVED_PAUSES: u32 = 16;
 /// A thread that has made no slow call for this long is asleep.
 const ASLEEP: Duration = Duration::from_secs(1);
 /// Under pressure, it is enough that the coarse clock has moved.
@@ -83,8 +85,12 @@ impl<H: Host> Allocator<H> {
             && effort.goes_on(&pages.host).is_some()
             && let Some(mut round) = rounds.round.try_lock(|round| round.is_under_way = false)
         {
+            let saved = pages.now().since(rounds.stepped_at.get()).min(PAUSE * SAVED_PAUSES);
             rounds.stepped_at.set(pages.now());
             let wait = self.step(own, &mut round, effort);
+            if round.is_under_way {
+                rounds.stepped_at.set(pages.now().less(saved.saturating_sub(PAUSE)));
+            }
             rounds.wait.store(wait.as_millis() as u32, Relaxed);
         }
     }
