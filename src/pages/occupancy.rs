@@ -50,8 +50,9 @@ pub struct Occupancy {
     pub whole: u32,
     /// The extents in use that were opened for small pages, or have holes in a run.
     sparse: u32,
-    /// When each extent last got a dirty unit.
-    freed_at: [Moment; EXTENTS],
+    /// When each extent was last taken from, or else began to hold much that is dirty. Later frees
+    /// do not count, or a trickle of them would keep it all.
+    used_at: [Moment; EXTENTS],
     /// Whether address hints work here, so that an unmapped unit can be mapped again.
     pub in_window: bool,
 }
@@ -117,7 +118,7 @@ impl Occupancy {
             advised: 0,
             whole: 0,
             sparse: 0,
-            freed_at: [Moment(0); EXTENTS],
+            used_at: [Moment(0); EXTENTS],
             in_window,
         }
     }
@@ -150,7 +151,8 @@ impl Occupancy {
     }
 
     #[inline]
-    pub fn claim(&mut self, units: &Range<usize>) -> Claim {
+    pub fn claim(&mut self, units: &Range<usize>, now: Moment) -> Claim {
+        self.used_at[extents(units)].fill(now);
         let hull = self.written.hull(units);
         self.free.remove(units);
         let (dirty, lazy) = (self.dirty.remove(units), self.lazy.remove(units));
@@ -163,6 +165,11 @@ impl Occupancy {
 
     #[inline]
     pub fn release(&mut self, units: &Range<usize>, tiny: bool, now: Moment) {
+        for index in extents(units) {
+            if !self.holds_much(index) {
+                self.used_at[index] = now;
+            }
+        }
         self.dirty.insert(units);
         self.written.insert(units);
         if tiny {
@@ -170,7 +177,6 @@ impl Occupancy {
         } else {
             self.tiny.remove(units);
         }
-        self.freed_at[extents(units)].fill(now);
         self.set_free(units);
     }
 
@@ -215,7 +221,7 @@ impl Occupancy {
                 opening.huge |= !self.advised & bit;
                 opening.collapse |= if count < EXTENT_UNITS { bit } else { 0 };
                 (self.advised, self.whole) = (self.advised | bit, self.whole | bit);
-                (self.dirty, self.freed_at[index]) = (self.dirty.or(&clean), now);
+                (self.dirty, self.used_at[index]) = (self.dirty.or(&clean), now);
                 dirtied += count;
             }
         }
@@ -249,12 +255,16 @@ impl Occupancy {
         self.victim(wanted, |index| may_split || !self.would_split(index))
     }
 
-    /// A victim in an extent that has got nothing back for long. A huge page is not split for an
-    /// eighth of it.
+    /// Whether an extent is dirty enough to be worth splitting its huge page for.
+    #[inline]
+    fn holds_much(&self, index: usize) -> bool {
+        8 * self.dirty.count(&extent(index)) > EXTENT_UNITS
+    }
+
+    /// A victim in an extent that has not been used for long.
     pub fn expired(&self, is_old: impl Fn(Moment) -> bool) -> Option<Range<usize>> {
         self.victim(self.dirty, |index| {
-            let is_worth_it = || 8 * self.dirty.count(&extent(index)) > EXTENT_UNITS;
-            is_old(self.freed_at[index]) && (!self.would_split(index) || is_worth_it())
+            is_old(self.used_at[index]) && (!self.would_split(index) || self.holds_much(index))
         })
     }
 
