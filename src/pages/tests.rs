@@ -192,3 +192,25 @@ fn the_hard_limit_counts_every_arena_and_both_kinds() {
     world.give(blocks[0]);
     assert!(take(3, 10).is_some() && take(3, 50).is_some());
 }
+
+#[test]
+fn buffers_that_grow_side_by_side_in_recycled_memory_seldom_move() {
+    let world = World::new(Fake::default());
+    world.drop_all(world.build(Size::mib(30), Size::mib(1)));
+    let (mut moves, resident) = (0, world.resident());
+    let mut buffers = [(); 3].map(|()| world.take(Size::kib(300), Purpose::Growing));
+    for size in (5..40).map(|units| Size::kib(64) * units) {
+        for buffer in &mut buffers {
+            // SAFETY: the result replaces the buffer.
+            let resized = world.settled(|pages| unsafe { pages.resize_big(*buffer, size, true) });
+            *buffer = resized.unwrap_or_else(|| {
+                let moved = world.take(size, Purpose::Growing);
+                moves += 1;
+                world.give(*buffer);
+                moved
+            });
+        }
+    }
+    assert!(moves <= buffers.len(), "{moves} moves");
+    assert_eq!(world.resident(), resident);
+}
