@@ -71,7 +71,7 @@ pub struct Descriptor {
     pub cursor: Cell<u32>,
     /// The slab's gaps have been purged, and no block has come back since.
     pub trimmed: Cell<bool>,
-    /// When a slot was last taken, or else when the slab joined its ring.
+    /// When the slab was last in full use, or else when the slab joined its ring.
     pub used_at: Cell<Moment>,
     pub previous: Cell<Option<Unit>>,
     pub next: Cell<Option<Unit>>,

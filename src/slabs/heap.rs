@@ -202,7 +202,7 @@ impl<H: Host> Heap<H> {
         Some(())
     }
 
-    /// Purges the pages between the blocks in use, in a shard's slabs that have not been taken from
+    /// Purges the pages between the blocks in use, in a shard's slabs that have not been in full use
     /// for `age`, and adds their bytes to `purged`. Unless `age` is zero, it leaves a bin that is
     /// nearly full: that would split huge pages for little.
     pub fn purge_gaps(

@@ -174,7 +174,10 @@ impl<'a, H: Host> Shard<'a, H> {
         {
             let rest = left.saturating_sub(slab.unused());
             slab.take(bin.shape(), &mut out[rest..left]);
-            slab.0.descriptor().used_at.set(pages.now());
+            // A light load takes from a slab of each bin and shard, and would keep them all whole.
+            if 4 * slab.unused() <= bin.shape().slots as usize {
+                slab.0.descriptor().used_at.set(pages.now());
+            }
             if slab.unused() == 0 {
                 shelf.unlist(slab);
             }

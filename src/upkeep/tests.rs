@@ -313,3 +313,33 @@ fn the_background_thread_reaches_the_quiet_figure_with_no_call() {
     program.assert_quiet_figure();
     assert_eq!(wakes[wakes.len() - 3..], [Duration::from_secs(1); 3]);
 }
+
+/// Each of `threads` fills slabs of many bins, and one block in 500 survives.
+fn after_a_burst(threads: usize) -> Program {
+    let mut program = Program::new(1, Fake::default());
+    for _ in 0..threads {
+        let thread = program.spawn();
+        for top in [64, 128, 256, 512, 1024].map(Size) {
+            program.build(thread, top * (120_000 / threads), top);
+        }
+    }
+    program.free_all_but(0, program.live.len() / 500, true);
+    program
+}
+
+#[test]
+fn a_light_load_may_come_in_bursts_and_from_many_threads() {
+    for (threads, bursts_a_second) in [(1, 1), (24, 24)] {
+        let mut program = after_a_burst(threads);
+        let survivors = program.live.len();
+        for burst in 0..15 * bursts_a_second {
+            let thread = 1 + burst % threads;
+            for top in [64, 128, 256, 512, 1024].map(Size) {
+                program.build(thread, top * 80, top);
+            }
+            program.free_all_but(thread, survivors, false);
+            program.kernel().pass(Duration::from_secs(1) / bursts_a_second as u32);
+        }
+        program.assert_quiet_figure();
+    }
+}
