@@ -66,12 +66,12 @@ macro_rules! new {
         $(#[unsafe(link_section = concat!($section, stringify!($name)))])?
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(size: usize, second: usize, third: usize) -> *mut u8 {
-            // SAFETY: the arguments pass on unchanged.
+            // SAFETY: the arguments that the form has pass on unchanged.
             unsafe {
                 if !$aligned && CONTEXT.serving.load(Relaxed) && let Some(block) = heap::take_cached(size) {
                     return block;
                 }
-                slow!($name(size, second, third), $aligned)
+                slow!($name(size, second, if $aligned { third } else { 0 }), $aligned)
             }
         }
     )*};

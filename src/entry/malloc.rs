@@ -46,10 +46,10 @@ unsafe fn with_header(
     stack: &Stack,
     pop: impl FnOnce(&Stack) -> Option<Address>,
 ) -> Option<*mut u8> {
-    let block = pop(stack)?;
+    let (header, block) = (stack.header, pop(stack)?);
     stack.prefetch();
     // SAFETY: the caller's promise.
-    unsafe { header::write(block, stack.header) };
+    unsafe { header::write(block, header) };
     Some(block.pointer())
 }
 
