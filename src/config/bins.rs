@@ -172,7 +172,7 @@ impl Shape {
     /// `offset / size`, if that leaves no remainder.
     #[inline(always)]
     pub fn slot_near(&self, offset: usize) -> usize {
-        offset.wrapping_mul(self.ruler.inverse as usize) >> 32
+        Ruler::slot(self.ruler.product(offset))
     }
 
     /// The slot of the block that starts `offset` bytes after the slab's first block.
@@ -222,7 +222,24 @@ impl Ruler {
     #[inline(always)]
     pub fn is_on_boundary(&self, Address(address): Address) -> bool {
         let offset = ((address % UNIT) as u32).wrapping_sub(self.first);
-        offset.wrapping_mul(self.inverse) < 1 << 20
+        Self::is_whole(offset.wrapping_mul(self.inverse) as usize)
+    }
+
+    /// For an offset from a block, from which the next two functions tell the rest.
+    #[inline(always)]
+    pub fn product(&self, offset: usize) -> usize {
+        offset.wrapping_mul(self.inverse as usize)
+    }
+
+    #[inline(always)]
+    pub fn slot(product: usize) -> usize {
+        product >> 32
+    }
+
+    /// Several products can be tested at once, joined with `|`.
+    #[inline(always)]
+    pub fn is_whole(product: usize) -> bool {
+        (product as u32) < 1 << 20
     }
 }
 

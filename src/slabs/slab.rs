@@ -2,10 +2,12 @@
 //!
 //! The bitmap and the counts belong to the lock of the slab's shard, or of its keeper.
 
+mod give;
+
 use super::live::{self, LiveByte};
 use crate::config::bins::{Bin, Shape};
+use crate::config::header;
 use crate::config::snapshot::{HeaderMode, Snapshot};
-use crate::config::{header, misuse::Fault};
 use crate::os::address::{Address, Size, Span};
 use crate::pages::Taken;
 use crate::pages::segment::{Run, Unit, Units};
@@ -238,35 +240,6 @@ impl Slab {
         }
     }
 
-    /// Marks as unused the blocks at the start of `blocks` that share a bitmap word with the first,
-    /// which lies in this slab. Returns how many: 0 if the first is not a block in use.
-    #[inline(always)]
-    pub fn give(self, shape: &Shape, blocks: &[Address]) -> usize {
-        let (descriptor, first, size) =
-            (self.0.descriptor(), self.0.first_block().0, shape.size as usize);
-        let Some(slot) = shape.slot_at(blocks[0].0.wrapping_sub(first)) else { return 0 };
-        let (word, lowest) = (slot / 64, slot & !63);
-        let (base, span) = (first + lowest * size, (shape.slots as usize - lowest).min(64) * size);
-        // The word stays in a register while neighbouring blocks go by.
-        let cell = self.0.bitmap_word(word);
-        let (mut bits, mut given, mut bit) = (cell.get(), 0, slot % 64);
-        while bits >> (bit % 64) & 1 == 0 {
-            bits |= 1 << (bit % 64);
-            given += 1;
-            let Some(offset) = blocks.get(given).map(|block| block.0.wrapping_sub(base)) else {
-                break;
-            };
-            bit = shape.slot_near(offset);
-            if offset >= span || bit * size != offset {
-                break;
-            }
-        }
-        cell.set(bits);
-        descriptor.cursor.update(|cursor| cursor.min(word as u32));
-        descriptor.unused.update(|unused| unused + given as u32);
-        given
-    }
-
     /// Frees every block, and makes each fail the check of a live one.
     #[inline]
     pub fn retire_all(self, snapshot: &Snapshot) {
@@ -303,13 +276,6 @@ impl Slab {
                 (used, left) = (used & (used - 1), left.wrapping_sub(1));
             }
         }
-    }
-
-    /// Why `give` would not take a block.
-    #[cold]
-    pub fn fault(self, bin: Bin, block: Address) -> Fault {
-        // The slab may have gone back to the page heap while a second copy of the block was cached.
-        if self.bin() != bin || self.is_unused(block) { Fault::DoubleFree } else { Fault::Interior }
     }
 
     pub fn take_gaps(self) -> Gaps {

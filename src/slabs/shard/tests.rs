@@ -159,3 +159,25 @@ fn round_mid_sizes_start_at_different_lines_from_slab_to_slab() {
         assert!(lines.len() >= 16, "{size}: {lines:?}");
     }
 }
+
+#[test]
+fn a_batch_stops_at_a_block_that_is_there_twice_is_free_or_is_no_block() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for (size, kind) in [8, 40, 200, 900].into_iter().flat_map(|it| [(it, 0), (it, 1), (it, 2)]) {
+        let mut world = World::new(Bin::tiny(size));
+        let mut blocks = world.take(0, 200).split_off(1);
+        world.out.truncate(1);
+        world.give(None, 1);
+        random.shuffle(&mut blocks[1..]);
+        let (bad, fault) = match kind {
+            0 => (blocks[3], Fault::DoubleFree),
+            1 => (*blocks.iter().max().unwrap() + world.bin.shape().bytes(1), Fault::DoubleFree),
+            _ => (blocks[50] + Size(8), Fault::Interior),
+        };
+        blocks[50] = bad;
+        // SAFETY: the blocks lie in a slab of the bin.
+        let given = unsafe { world.heap.shard(0).give(world.bin, &mut blocks) };
+        assert!(given.fault == Some((fault, bad)), "{size}, {kind}");
+        assert_eq!(given.left, blocks.len() - 51);
+    }
+}
