@@ -3,9 +3,10 @@
 use super::directory::Entry;
 use super::runs::{Request, Usage};
 use super::segment::{Run, Unit, Units};
+use super::stagger::margin;
 use super::trust::{Doubtful, EDGE};
 use super::{Host, Pages};
-use crate::config::bins::{Bin, LINE, STAGGERS, UNIT};
+use crate::config::bins::{Bin, LINE, UNIT};
 use crate::os::address::{Address, Size, Span};
 use crate::os::{memory::Advice, process::scramble};
 use core::sync::atomic::Ordering::Relaxed;
@@ -44,16 +45,6 @@ pub enum Place {
     Interior,
     Freed,
     Unknown,
-}
-
-/// The bytes of a run or mapping that its block cannot use.
-pub(super) fn margin(staggered: bool) -> Size {
-    Size(if staggered { STAGGERS * LINE } else { 0 })
-}
-
-/// Where an arena's `ordinal`th block starts in its run or mapping.
-pub(super) fn stagger(ordinal: usize, staggered: bool) -> Size {
-    Size(if staggered { (1 + ordinal % STAGGERS) * LINE } else { 0 })
 }
 
 fn is_huge(size: Size, align: Size, purpose: Purpose) -> bool {
@@ -162,7 +153,8 @@ impl<H: Host> Pages<H> {
                 self.take_run(home, request, |arena| self.issue(&arena.account.big, usable))?;
             let (unit, descriptor) = (taken.run.first(), taken.run.first().descriptor());
             descriptor.units.store(request.units.0 as u16, Relaxed);
-            descriptor.first.store(stagger(taken.ordinal, staggered).0 as u16, Relaxed);
+            let account = &self.ledger.arenas[unit.segment().head().arena];
+            descriptor.first.store(account.starts.take(taken.ordinal, staggered).0 as u16, Relaxed);
             self.mark(unit, Bin::LARGE, true);
             let used = unit.first_block()..unit.first_block() + size;
             self.nominate(home, usage, used, &taken.written, taken.backing);
@@ -184,11 +176,15 @@ impl<H: Host> Pages<H> {
         unsafe {
             match block {
                 Big::Large(unit) => {
+                    self.ledger.arenas[unit.segment().head().arena].starts.give(block.address());
                     self.mark(unit, Bin::NONE, true);
                     let run = Run::claim(unit, Units::covering(block.len()));
                     self.give_run(run, false, |arena| arena.account.big.bytes.subtract(usable));
                 }
-                Big::Huge(entry) => self.give_huge(entry),
+                Big::Huge(entry) => {
+                    self.ledger.arenas[entry.arena].starts.give(entry.block);
+                    self.give_huge(entry)
+                }
             }
         }
     }

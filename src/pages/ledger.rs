@@ -6,6 +6,7 @@
 
 use super::occupancy::Counts;
 use super::segment::Units;
+use super::stagger::Starts;
 use crate::config::bins::UNIT;
 use crate::os::address::Size;
 use crate::os::clock::Stamp;
@@ -106,6 +107,7 @@ pub struct Account {
     pub taken_at: Stamp,
     /// The runs and huge blocks that it has handed out.
     pub takes: Tally<usize>,
+    pub starts: Starts,
     /// Of segments, metadata included.
     pub mapped: Tally,
     pub segments: Tally<usize>,
@@ -193,6 +195,7 @@ impl Ledger {
                 recycled: Tally::new(),
                 taken_at: Stamp::new(),
                 takes: Tally::new(),
+                starts: Starts::new(),
                 mapped: Tally::new(),
                 segments: Tally::new(),
                 huge_blocks: Tally::new(),

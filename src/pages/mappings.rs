@@ -1,12 +1,13 @@
 //! Huge blocks: a mapping each, resized by `mremap`. Freed ones become spares.
 
 use super::arena::Arena;
-use super::big::{Big, Place, margin, stagger};
+use super::big::{Big, Place};
 use super::directory::Entry;
 use super::ledger::Kind;
 use super::occupancy::EXTENT_UNITS;
 use super::runs::{Request, Usage};
 use super::segment::{EXTENT, Units};
+use super::stagger::margin;
 use super::trust::{Backing, EDGE};
 use super::{Host, Pages};
 use crate::config::bins::LINE;
@@ -47,7 +48,8 @@ impl<H: Host> Pages<H> {
                     .map(|(span, it)| (span, home, Some(it))),
             })?;
         let (start, faulted) = (span.start(), if backing.is_some() { len } else { Size::ZERO });
-        let block = start + stagger(self.ledger.arenas[arena].takes.get(), align.0 <= LINE);
+        let account = &self.ledger.arenas[arena];
+        let block = start + account.starts.take(account.takes.get(), align.0 <= LINE);
         let (entry, written) = (Entry { block, len, arena }, start..start + (len - faulted));
         self.rebook(entry.freed(), entry, faulted);
         self.nominate(home, usage, block..block + size, &written, backing);

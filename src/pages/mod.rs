@@ -16,6 +16,7 @@ pub mod purge;
 pub mod runs;
 pub mod segment;
 mod spares;
+mod stagger;
 pub mod trust;
 pub mod window;
 

@@ -164,12 +164,20 @@ fn any_one_failed_system_call_costs_at_most_one_allocation() {
 }
 
 #[test]
-fn blocks_of_one_size_start_at_different_lines() {
+fn blocks_of_one_size_start_at_different_lines_and_keep_to_those() {
     for size in [300, 448, 1024, 3328, 32 << 10].map(Size::kib) {
         let world = World::new(Fake::default());
-        let lines: BTreeSet<_> =
-            (0..16).map(|_| world.take(size, Purpose::Any).address().0 % 4096).collect();
-        assert!(lines.len() >= 12, "{size:?}: {lines:?}");
+        let mut blocks: Vec<_> = (0..16).map(|_| world.take(size, Purpose::Any)).collect();
+        let lines = |blocks: &[Big]| -> BTreeSet<_> {
+            blocks.iter().map(|it| it.address().0 % 4096).collect()
+        };
+        let (first, mut random) = (lines(&blocks), fastrand::Rng::with_seed(1));
+        assert_eq!(first.len(), 16, "{size:?}");
+        for _ in 0..20 {
+            world.give(blocks.swap_remove(random.usize(..16)));
+            blocks.push(world.take(size, Purpose::Any));
+            assert_eq!(lines(&blocks), first, "{size:?}");
+        }
     }
 }
 
