@@ -36,6 +36,8 @@ pub(super) struct State {
     pub evicted: bool,
     /// The last batch that was flushed went to a depot.
     pub deposits: bool,
+    /// So many more misses earn no depth.
+    pub unearned: u32,
 }
 
 /// What the owner's ticks remember.
@@ -86,6 +88,7 @@ impl Books {
                 visit: Visit::None,
                 evicted: false,
                 deposits: false,
+                unearned: 0,
             }),
             status: AtomicU8::new(Status::Bare as u8),
             active_at: Stamp::new(),

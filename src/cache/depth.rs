@@ -21,6 +21,8 @@ const LONG_RUN: u32 = 4;
 const PIECE: usize = 48;
 /// The room that is left at the end of a long run, when each cached block may keep a slab alive.
 const LAST_ROOM: usize = 3;
+/// The calls that a thread that was slow makes before it gets a cache again.
+const BURST: u32 = 128;
 /// How many of the newest blocks `send_home` sends.
 const HOMING_BATCH: usize = 32;
 
@@ -124,7 +126,9 @@ impl<H: Host> Owned<'_, H> {
         let turned = full == (overflows == 0);
         let limit =
             if turned && overflows < LONG_RUN { max_order(bin) } else { self.batch_order(bin) };
-        if order < limit {
+        if self.0.state.unearned > 0 {
+            self.0.state.unearned -= 1;
+        } else if order < limit {
             let step = if order < 4 && bin.is_tiny() { 2 } else { 1 };
             self.set_order(bin, (order + step).clamp(first_order(bin), limit));
         }
@@ -158,6 +162,15 @@ impl<H: Host> Owned<'_, H> {
     pub fn decay(&mut self, bin: Bin) {
         if let order @ 1.. = self.stack(bin).0.order() {
             self.set_order(bin, order.saturating_sub(2));
+        }
+    }
+
+    /// For a thread whose calls are far apart. A cache saves it nothing that it would notice, and
+    /// keeps a slab of each bin from the other threads. A burst of calls earns one again.
+    pub fn do_without(&mut self, effort: &Effort) {
+        self.0.state.unearned = BURST;
+        if self.0.books.status() != Status::Bare {
+            self.empty(effort);
         }
     }
 

@@ -15,13 +15,13 @@ use crate::config::bins::{BINS, Bin, MID_MAX, TINY_MAX};
 use crate::config::snapshot::{HeaderMode, HeaderPath, Snapshot};
 use crate::os::{address::Address, tls};
 use crate::slabs::block::FreeBlock;
-use claim::Books;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst, compiler_fence};
 use core::{cell::Cell, hint::assert_unchecked, mem::offset_of, ptr};
 use countdown::Countdown;
 use seal::Column;
 use stack::{Lane, Stack};
 
+pub use claim::Books;
 pub use meter::{Meter, Sampler};
 pub use registry::{Caches, Thread};
 

@@ -60,7 +60,10 @@ impl<H: Host> Allocator<H> {
         // SAFETY: the cache is not the blank one.
         let cached = cache.is_attached().then(|| unsafe { cache.pop(bin) }).flatten();
         cached.or_else(|| {
-            self.slowly(cache, Size::ZERO, || self.caches.underflow(cache, self.shard(cache), bin))
+            self.slowly(cache, Size::ZERO, || {
+                self.hasten_late_tick(cache);
+                self.caches.underflow(cache, self.shard(cache), bin)
+            })
         })
     }
 

@@ -343,3 +343,21 @@ fn a_light_load_may_come_in_bursts_and_from_many_threads() {
         program.assert_quiet_figure();
     }
 }
+
+#[test]
+fn slow_threads_keep_no_slabs_to_themselves() {
+    let mut program = Program::new(1, Fake::default());
+    add_sleepers(&mut program, 40);
+    for _ in 0..15 * 20 {
+        for thread in 0..program.threads.len() {
+            let top = Size(1 << program.random.u32(6..17));
+            program.build(thread, top * 2, top);
+            program.free_all_but(thread, 0, false);
+        }
+        program.kernel().pass(Duration::from_millis(50));
+    }
+    program.assert_quiet_figure();
+    program.build(1, Size::mib(1), Size(100));
+    program.free_all_but(1, 0, false);
+    assert!(program.cached() > Size::kib(4), "a burst earns a cache again");
+}
