@@ -157,9 +157,14 @@ fn huge_pages_can_be_turned_off() {
 #[test]
 fn the_lean_profile_is_leaner() {
     let case = Case::new("memory_return.c", "threads_work_and_rest");
-    let default = case.passes().figure("resident");
-    let lean = case.env(PROFILE, "LEAN").passes();
-    assert_at_most(&lean, "resident", default * 3 / 4);
+    // What the threads' caches hold at the end depends on how they were scheduled.
+    let median = |case: &Case| {
+        let mut figures = [(); 5].map(|()| case.passes().figure("resident"));
+        figures.sort();
+        figures[2]
+    };
+    let (default, lean) = (median(&case), median(&case.env(PROFILE, "LEAN")));
+    assert!(lean <= default * 3 / 4, "{lean} against {default}");
 }
 
 #[test]
