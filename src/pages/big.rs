@@ -3,10 +3,10 @@
 use super::directory::Entry;
 use super::runs::{Request, Usage};
 use super::segment::{Run, Unit, Units};
-use super::stagger::margin;
+use super::stagger::{is_staggered, margin, room_for};
 use super::trust::{Doubtful, EDGE};
 use super::{Host, Pages};
-use crate::config::bins::{Bin, LINE, UNIT};
+use crate::config::bins::{Bin, UNIT};
 use crate::os::address::{Address, Size, Span};
 use crate::os::{memory::Advice, process::scramble};
 use core::sync::atomic::Ordering::Relaxed;
@@ -53,9 +53,8 @@ fn is_huge(size: Size, align: Size, purpose: Purpose) -> bool {
 
 /// The usable size that a new large or huge block gets.
 pub fn usable_for(size: Size, align: Size) -> Size {
-    let margin = margin(align.0 <= LINE);
     let step = if is_huge(size, align, Purpose::Any) { super::segment::EXTENT } else { Size(UNIT) };
-    (size.max(Size(1)) + margin).round_up(step) - margin
+    room_for(size, align).round_up(step) - margin(is_staggered(align))
 }
 
 impl Big {
@@ -129,7 +128,7 @@ impl<H: Host> Pages<H> {
     /// A large or huge block at a multiple of `align`, which is a power of two.
     #[inline]
     pub fn take_big(&self, shard: usize, size: Size, align: Size, purpose: Purpose) -> Option<Big> {
-        let (home, staggered) = (self.arena_of(shard), align.0 <= LINE);
+        let (home, staggered) = (self.arena_of(shard), is_staggered(align));
         let usage = match purpose {
             // The gaps between such blocks are never touched.
             _ if align > size => Usage::Sparse,
@@ -140,7 +139,7 @@ impl<H: Host> Pages<H> {
             let (entry, written) = self.take_huge(home, size, align, usage)?;
             (Big::Huge(entry), written)
         } else {
-            let needed = size.max(Size(1)) + margin(staggered);
+            let needed = room_for(size, align);
             let grows = purpose == Purpose::Growing && align.0 <= UNIT;
             let request = Request {
                 units: Units::covering(needed),

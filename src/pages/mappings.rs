@@ -7,10 +7,10 @@ use super::ledger::Kind;
 use super::occupancy::EXTENT_UNITS;
 use super::runs::{Request, Usage};
 use super::segment::{EXTENT, Units};
-use super::stagger::margin;
+use super::stagger::{is_staggered, room_for};
 use super::trust::{Backing, EDGE};
 use super::{Host, Pages};
-use crate::config::bins::LINE;
+
 use crate::meta::array::Array;
 use crate::os::address::{Address, Size, Span};
 use crate::os::clock::Moment;
@@ -38,7 +38,7 @@ impl<H: Host> Pages<H> {
         align: Size,
         usage: Usage,
     ) -> Option<(Entry, Range<Address>)> {
-        let needed = size.max(Size(1)) + margin(align.0 <= LINE);
+        let needed = room_for(size, align);
         let len = needed.round_up(EXTENT);
         let (span, arena, backing) =
             self.charge(len, || match self.take_spare(home, len, align) {
@@ -49,7 +49,7 @@ impl<H: Host> Pages<H> {
             })?;
         let (start, faulted) = (span.start(), if backing.is_some() { len } else { Size::ZERO });
         let account = &self.ledger.arenas[arena];
-        let block = start + account.starts.take(account.takes.get(), align.0 <= LINE);
+        let block = start + account.starts.take(account.takes.get(), is_staggered(align));
         let (entry, written) = (Entry { block, len, arena }, start..start + (len - faulted));
         self.rebook(entry.freed(), entry, faulted);
         self.nominate(home, usage, block..block + size, &written, backing);

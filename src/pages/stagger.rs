@@ -13,6 +13,17 @@ pub(super) fn margin(staggered: bool) -> Size {
     Size(if staggered { STAGGERS * LINE } else { 0 })
 }
 
+/// The least length of the run or mapping for a new block.
+#[inline]
+pub(super) fn room_for(size: Size, align: Size) -> Size {
+    size.max(Size(1)) + margin(is_staggered(align))
+}
+
+#[inline]
+pub(super) fn is_staggered(align: Size) -> bool {
+    align.0 <= LINE
+}
+
 /// A bit for each line that one of an arena's blocks starts at. It is a hint, and has no lock.
 pub struct Starts(Tally<usize>);
 
