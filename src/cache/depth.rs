@@ -101,7 +101,7 @@ impl<H: Host> Owned<'_, H> {
             self.set_order(bin, stack.0.order() - 1);
         }
         stack.narrow(match flushed {
-            Flushed::ToEmptyingSlabs if overflows >= LONG_RUN => LAST_ROOM,
+            Flushed::Emptying if overflows >= LONG_RUN => LAST_ROOM,
             _ if is_step => PIECE / 2,
             _ => usize::MAX,
         });
@@ -109,11 +109,11 @@ impl<H: Host> Owned<'_, H> {
 
     fn shed(&mut self, bin: Bin, keep: Keep, to_depots: bool) -> Flushed {
         let (heap, home) = (&self.0.caches.heap, to_depots.then_some(self.0.books.shard));
-        let mut flushed = Flushed::ToSlabs;
+        let mut flushed = Flushed::Returned;
         self.stack(bin).shed(keep, |blocks| {
             // SAFETY: a stack holds free blocks of its bin.
             flushed = heap.flush(home, unsafe { Batch::new(bin, blocks) });
-            self.0.state.deposits = flushed == Flushed::ToDepot;
+            self.0.state.deposits = flushed == Flushed::Deposited;
         });
         flushed
     }

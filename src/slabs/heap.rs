@@ -21,10 +21,10 @@ struct Lenders([AtomicBool; THREAD_SHARDS]);
 /// Where a batch went.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flushed {
-    ToDepot,
-    ToSlabs,
-    /// To many slabs that have only a few blocks left in use.
-    ToEmptyingSlabs,
+    Deposited,
+    Returned,
+    /// Returned to many slabs that have only a few blocks left in use.
+    Emptying,
 }
 
 #[repr(C)]
@@ -146,7 +146,7 @@ impl<H: Host> Heap<H> {
                 continue;
             };
             if home.is_some_and(|home| home != owner) && self.deposit(owner, bin, blocks) {
-                return Flushed::ToDepot;
+                return Flushed::Deposited;
             }
             // SAFETY: the batch is given up.
             let given = self.with_shard(owner, bin, |shard| unsafe { shard.give(bin, blocks) });
@@ -155,7 +155,7 @@ impl<H: Host> Heap<H> {
             blocks = &mut blocks[..given.left];
             emptying += given.emptying;
         }
-        if 4 * emptying > count { Flushed::ToEmptyingSlabs } else { Flushed::ToSlabs }
+        if 4 * emptying > count { Flushed::Emptying } else { Flushed::Returned }
     }
 
     fn deposit(&self, owner: usize, bin: Bin, blocks: &[Address]) -> bool {
