@@ -1,7 +1,7 @@
 //! The settings that can change while the process runs: `mallopt`'s two, and the heap profiler's
 //! rate. They start as the snapshot has them.
 
-use super::snapshot::snapshot;
+use super::snapshot::{Snapshot, snapshot};
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 /// One more than the value, or 0 until it is set.
@@ -19,8 +19,8 @@ pub fn set_trim_threshold(bytes: usize) {
 
 /// What freed blocks are filled with, or 0. New blocks get its complement.
 #[inline]
-pub fn perturb() -> u8 {
-    PERTURB.load(Relaxed).checked_sub(1).map_or(snapshot().perturb, |byte| byte as u8)
+pub fn perturb(snapshot: &Snapshot) -> u8 {
+    PERTURB.load(Relaxed).checked_sub(1).map_or(snapshot.perturb, |byte| byte as u8)
 }
 
 pub fn set_perturb(byte: u8) {
@@ -49,6 +49,6 @@ pub fn set_sample_rate(rate: usize) {
 
 /// Whether the heap profiler has ever run, so that there may be sampled blocks.
 #[inline]
-pub fn has_sampled() -> bool {
-    SAMPLE_RATE.load(Relaxed) != 0 || snapshot().samples()
+pub fn has_sampled(snapshot: &Snapshot) -> bool {
+    (SAMPLE_RATE.load(Relaxed) != 0) | snapshot.samples()
 }

@@ -38,7 +38,7 @@ pub unsafe fn compact(block: *mut u8) -> *mut u8 {
         if snapshot.counts() && bin.is_tiny() {
             count_free(bin.shape().class, FreePath::Cold);
         }
-        general::perturb(old, usable, |byte| byte);
+        general::perturb(snapshot, old, usable, |byte| byte);
         block::retire(old, Lane::direct(bin, snapshot));
         // Not into a cache, from which the next `malloc` would put it back in use.
         heaps.give_to_any_slab(FreeBlock::new(bin, old));

@@ -98,7 +98,7 @@ pub fn serve(heap: Option<&PrivateHeap>, size: usize, align: usize, purpose: Pur
             if let Some(block) = block {
                 if purpose != Purpose::Zeroed {
                     // SAFETY: the block is new, and at least that long.
-                    unsafe { perturb(block, size, |byte| !byte) };
+                    unsafe { perturb(snapshot, block, size, |byte| !byte) };
                 }
                 let can_record = |heap| bin.is_none() || heaps::note_sample(heap, block).is_some();
                 note(cache, block, size, weight.filter(|_| heap.is_none_or(can_record)));
@@ -127,8 +127,14 @@ pub fn note(cache: &Cache, block: Address, size: usize, weight: Option<usize>) {
 /// # Safety
 /// The caller owns `len` bytes at `block`.
 #[inline(always)]
-pub unsafe fn perturb(block: Address, len: usize, pattern: impl FnOnce(u8) -> u8) {
-    if let byte @ 1.. = tuning::perturb() {
+pub unsafe fn perturb(
+    snapshot: &Snapshot,
+    block: Address,
+    len: usize,
+    pattern: impl FnOnce(u8) -> u8,
+) {
+    if let byte @ 1.. = tuning::perturb(snapshot) {
+        super::unlikely();
         // SAFETY: the caller's promise.
         unsafe { block.pointer().write_bytes(pattern(byte), len) };
     }

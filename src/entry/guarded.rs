@@ -72,7 +72,7 @@ pub unsafe fn arm_big(address: Address, size: usize) -> Option<Address> {
 #[inline(never)]
 pub unsafe fn quarantine(address: Address, bin: Bin, route: Route) {
     // SAFETY: the caller's promise.
-    unsafe { Slot::in_slab(address, bin) }.hold(|block| release(block, route));
+    unsafe { Slot::in_slab(address, bin) }.hold(|block| release(block, route, snapshot()));
 }
 
 /// Lets every freed block go, for a request that has failed. Returns whether there were any.
@@ -80,7 +80,8 @@ pub unsafe fn quarantine(address: Address, bin: Bin, route: Route) {
 pub fn make_room() -> bool {
     // SAFETY: the quarantine gives the block up.
     let release_big = |block| unsafe { big::free(block) };
-    blocks::release_all(|block| release(block, Route::Cached), release_big) | fenced::release_all()
+    blocks::release_all(|block| release(block, Route::Cached, snapshot()), release_big)
+        | fenced::release_all()
 }
 
 /// Gives a guarded block of `usable` bytes its new size, if it can stay where it is.

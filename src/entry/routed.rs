@@ -35,7 +35,7 @@ pub unsafe fn free_routed(address: Address, path: FreePath) {
             Ok(Block::Big(block)) => {
                 // As in glibc, a block with a mapping of its own is not filled.
                 if let Big::Large(_) = block {
-                    perturb(address, block.usable_size().0, |byte| byte);
+                    perturb(snapshot, address, block.usable_size().0, |byte| byte);
                 }
                 big::free(block);
             }
@@ -62,33 +62,35 @@ unsafe fn free_in_slab(
         if route == Route::Validated && !snapshot.guard && ALLOCATOR.heaps().is_unused(address) {
             return guard::report(Fault::DoubleFree, address);
         }
-        perturb(address, usable, |byte| byte);
+        perturb(snapshot, address, usable, |byte| byte);
         block::retire(address, Lane::direct(bin, snapshot));
         if Slab::containing(address).keeper().is_some() {
+            super::unlikely();
             return heaps::release(FreeBlock::new(bin, address), route);
         }
-        if tuning::has_sampled() && Slab::containing(address).shard() == Some(SAMPLED) {
+        if tuning::has_sampled(snapshot) && Slab::containing(address).shard() == Some(SAMPLED) {
             profile::forget(address.0);
         }
         if snapshot.guards(bin) {
             quarantine(address, bin, route)
         } else {
-            release(FreeBlock::new(bin, address), route)
+            release(FreeBlock::new(bin, address), route, snapshot)
         }
     }
 }
 
 /// Puts a freed block in this thread's cache, or back in its slab if it may not be cached here.
 #[inline(always)]
-pub fn release(block: FreeBlock, route: Route) {
+pub fn release(block: FreeBlock, route: Route, snapshot: &Snapshot) {
     // A new thread's first block is another's, and the cache that it takes over would keep it.
     let (first_call, cache) = (!Cache::current().is_attached(), thread::cache());
     // SAFETY: a free block lies in a slab.
     let shard = || unsafe { Slab::containing(block.address()) }.shard();
     if first_call
         || route == Route::Validated && shard() != Some(ALLOCATOR.shard(cache))
-        || tuning::has_sampled() && shard() == Some(SAMPLED)
+        || tuning::has_sampled(snapshot) && shard() == Some(SAMPLED)
     {
+        super::unlikely();
         send_to_slab(cache, block);
     } else {
         ALLOCATOR.give(cache, block);

@@ -123,7 +123,7 @@ impl Profile {
 
     /// The words of a `Table`. The error is an errno value.
     fn words(&self) -> Result<Array<usize>, c_int> {
-        tuning::has_sampled().then_some(()).ok_or(libc::ENOTSUP)?;
+        tuning::has_sampled(snapshot()).then_some(()).ok_or(libc::ENOTSUP)?;
         self.copy_out().ok_or(libc::ENOMEM)
     }
 

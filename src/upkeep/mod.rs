@@ -67,11 +67,16 @@ impl<H: Host> Allocator<H> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn give(&self, cache: &'static Cache, block: FreeBlock) {
         if let Err(block) = cache.push(block) {
-            self.slowly(cache, Size::ZERO, || self.caches.overflow(cache, block));
+            self.overflow(cache, block);
         }
+    }
+
+    #[inline(never)]
+    fn overflow(&self, cache: &'static Cache, block: FreeBlock) {
+        self.slowly(cache, Size::ZERO, || self.caches.overflow(cache, block));
     }
 
     /// Runs `work`, which takes `size` bytes for a big block. What a huge one displaces has to go

@@ -19,7 +19,7 @@ pub fn modes() -> Modes {
     Modes {
         samples: tuning::sample_rate() != 0,
         meters: snapshot().dump_signal != 0 || Cache::current().meter.is_read.get(),
-        perturbs: tuning::perturb() != 0,
+        perturbs: tuning::perturb(snapshot()) != 0,
     }
 }
 
