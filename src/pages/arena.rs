@@ -182,10 +182,10 @@ impl<'a> Arena<'a> {
 
     /// Turns free, mapped units into a run.
     #[inline]
-    pub fn claim(&mut self, Stretch { segment, units }: Stretch, now: Moment) -> Taken {
+    pub fn claim(&mut self, Stretch { segment, units }: Stretch) -> Taken {
         let occupancy = self.occupancy(&segment);
         assert!(occupancy.free.all(&units));
-        let (claim, len) = (occupancy.claim(&units, now), Units(units.len()));
+        let (claim, len) = (occupancy.claim(&units), Units(units.len()));
         let stock = self.account.stock(Kind::Runs);
         self.account.recount(claim.counts, Counts::default());
         stock.in_use.add(len.size());

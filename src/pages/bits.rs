@@ -34,6 +34,12 @@ impl Bits {
         Self(core::array::from_fn(|word| half(2 * word) | half(2 * word + 1) << 32))
     }
 
+    /// The `index`th 32 units.
+    #[inline]
+    pub fn half(&self, index: usize) -> u32 {
+        (self.0[index / 2] >> (32 * (index % 2))) as u32
+    }
+
     #[inline]
     pub fn insert(&mut self, range: &Range<usize>) {
         for_each_mask(range, |word, mask| self.0[word] |= mask);

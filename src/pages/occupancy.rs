@@ -8,6 +8,7 @@ use crate::config::bins::UNIT;
 use crate::os::clock::Moment;
 use core::ops::Range;
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use core::time::Duration;
 
 pub const EXTENT_UNITS: usize = EXTENT.0 / UNIT;
 const EXTENTS: usize = SEGMENT_UNITS / EXTENT_UNITS;
@@ -31,6 +32,12 @@ fn mask(units: &Range<usize>) -> u32 {
     extents(units).map(|index| 1 << index).sum()
 }
 
+/// Whether an extent has enough of `units` to be worth splitting its huge page for.
+#[inline]
+fn is_much(units: u32) -> bool {
+    8 * units.count_ones() > u32::BITS
+}
+
 /// Units that are out for a system call keep every bit but `free`.
 pub struct Occupancy {
     pub free: Bits,
@@ -50,9 +57,11 @@ pub struct Occupancy {
     pub whole: u32,
     /// The extents in use that were opened for small pages, or have holes in a run.
     sparse: u32,
-    /// When each extent was last taken from, or else began to hold much that is dirty. Later frees
-    /// do not count, or a trickle of them would keep it all.
-    used_at: [Moment; EXTENTS],
+    /// When each extent was last in full use, or found old. Light use does not count, or it would
+    /// keep all that is dirty there.
+    watched_from: [Moment; EXTENTS],
+    /// The units that have been taken since then.
+    taken: Bits,
     /// Whether address hints work here, so that an unmapped unit can be mapped again.
     pub in_window: bool,
 }
@@ -118,7 +127,8 @@ impl Occupancy {
             advised: 0,
             whole: 0,
             sparse: 0,
-            used_at: [Moment(0); EXTENTS],
+            watched_from: [Moment(0); EXTENTS],
+            taken: Bits::EMPTY,
             in_window,
         }
     }
@@ -151,8 +161,8 @@ impl Occupancy {
     }
 
     #[inline]
-    pub fn claim(&mut self, units: &Range<usize>, now: Moment) -> Claim {
-        self.used_at[extents(units)].fill(now);
+    pub fn claim(&mut self, units: &Range<usize>) -> Claim {
+        self.taken.insert(units);
         let hull = self.written.hull(units);
         self.free.remove(units);
         let (dirty, lazy) = (self.dirty.remove(units), self.lazy.remove(units));
@@ -166,8 +176,9 @@ impl Occupancy {
     #[inline]
     pub fn release(&mut self, units: &Range<usize>, tiny: bool, now: Moment) {
         for index in extents(units) {
-            if !self.holds_much(index) {
-                self.used_at[index] = now;
+            let [dirty, taken] = [&self.dirty, &self.taken].map(|it| it.half(index));
+            if !is_much(dirty) || taken.count_ones() > (dirty & !taken).count_ones() {
+                self.watch(index, now);
             }
         }
         self.dirty.insert(units);
@@ -221,7 +232,8 @@ impl Occupancy {
                 opening.huge |= !self.advised & bit;
                 opening.collapse |= if count < EXTENT_UNITS { bit } else { 0 };
                 (self.advised, self.whole) = (self.advised | bit, self.whole | bit);
-                (self.dirty, self.used_at[index]) = (self.dirty.or(&clean), now);
+                self.dirty = self.dirty.or(&clean);
+                self.watch(index, now);
                 dirtied += count;
             }
         }
@@ -235,14 +247,19 @@ impl Occupancy {
 
     /// Free units to give back that hold some of `wanted`: the highest, in at most two extents, so
     /// that the call is short.
-    fn victim(&self, wanted: Bits, may_go: impl Fn(usize) -> bool) -> Option<Range<usize>> {
+    fn victim(
+        &self,
+        wanted: Bits,
+        spared: &Bits,
+        may_go: impl Fn(usize) -> bool,
+    ) -> Option<Range<usize>> {
         let wanted = wanted.and(&self.free);
         let is_chosen = |&index: &usize| wanted.any(&extent(index)) && may_go(index);
         let top = (0..EXTENTS).rev().find(is_chosen)?;
         let bottom = top.checked_sub(1).filter(is_chosen).unwrap_or(top);
         // Clean units too: only the purge of a whole extent frees its page table, and while that is
         // there, the kernel gives the extent no huge page.
-        let mapped = self.free.without(&self.unmapped);
+        let mapped = self.free.without(&self.unmapped).without(spared);
         mapped
             .stretches(&(extent(bottom).start..extent(top).end))
             .filter(|it| wanted.any(it))
@@ -252,20 +269,26 @@ impl Occupancy {
     /// A victim among the dirty units, or only among those that are not lazy yet.
     pub fn surplus(&self, firm_only: bool, may_split: bool) -> Option<Range<usize>> {
         let wanted = if firm_only { self.dirty.without(&self.lazy) } else { self.dirty };
-        self.victim(wanted, |index| may_split || !self.would_split(index))
+        self.victim(wanted, &Bits::EMPTY, |index| may_split || !self.would_split(index))
     }
 
-    /// Whether an extent is dirty enough to be worth splitting its huge page for.
     #[inline]
-    fn holds_much(&self, index: usize) -> bool {
-        8 * self.dirty.count(&extent(index)) > EXTENT_UNITS
+    fn watch(&mut self, index: usize, now: Moment) {
+        self.watched_from[index] = now;
+        self.taken.remove(&extent(index));
     }
 
-    /// A victim in an extent that has not been used for long.
-    pub fn expired(&self, is_old: impl Fn(Moment) -> bool) -> Option<Range<usize>> {
-        self.victim(self.dirty, |index| {
-            is_old(self.used_at[index]) && (!self.would_split(index) || self.holds_much(index))
-        })
+    /// A victim that has not been taken for `age`. Once there is none, the rest get as long again.
+    pub fn expired(&mut self, now: Moment, age: Duration) -> Option<Range<usize>> {
+        let (spared, unused) = (self.dirty.and(&self.taken), self.dirty.without(&self.taken));
+        let is_old = self.watched_from.map(|moment| now.since(moment) >= age);
+        let victim = self.victim(unused, &spared, |index| {
+            is_old[index] && (self.whole >> index & 1 == 0 || is_much(unused.half(index)))
+        });
+        let renewed =
+            |&index: &usize| victim.is_none() && is_old[index] && spared.any(&extent(index));
+        (0..EXTENTS).filter(renewed).for_each(|index| self.watch(index, now));
+        victim
     }
 
     /// Called before pages in `units` are given back: all of them if they are `covered`. If that

@@ -268,7 +268,7 @@ impl<H: Host> Pages<H> {
         for segment in segments.into_iter().flatten() {
             while has_loose(Kind::Runs)
                 && let mut arena = self.arena(id)
-                && let Some(units) = arena.occupancy(&segment).expired(is_old)
+                && let Some(units) = arena.occupancy(&segment).expired(self.now(), age)
             {
                 note(
                     Kind::Runs,

@@ -123,7 +123,7 @@ impl<H: Host> Pages<H> {
         let stretch =
             roomy.or_else(|| arena.find(Among::Recycled, request.units, request.align))?;
         book(&arena);
-        Some(arena.claim(stretch, self.now()))
+        Some(arena.claim(stretch))
     }
 
     #[inline(never)]
@@ -208,7 +208,7 @@ impl<H: Host> Pages<H> {
             return self.map_missing(arena, stretch, backing).map(|()| None);
         }
         let opening = arena.open(&stretch, backing, self.now());
-        let taken = arena.claim(stretch, self.now());
+        let taken = arena.claim(stretch);
         book(&arena);
         self.unsettle_if(arena.account.has_passed_a_mark());
         drop(arena);

@@ -73,6 +73,21 @@ fn a_buffer_that_is_in_use_does_not_keep_an_old_cycle_alive() {
 }
 
 #[test]
+fn light_use_and_a_trickle_of_frees_keep_only_their_own_units() {
+    let (world, size) = (World::new(Fake::default()), Size::kib(300));
+    let mut blocks = world.build(Size::mib(6), size);
+    let mut late = [18, 11, 5].map(|index| blocks.remove(index)).into_iter();
+    world.drop_all(blocks);
+    for second in 0..9 {
+        let faulted = world.cycle(size, size);
+        assert_eq!(faulted, Size::ZERO);
+        late.by_ref().take(usize::from(second >= 4)).for_each(|block| world.give(block));
+        world.wait(1);
+    }
+    assert!(world.resident() <= size * 3, "{:?}", world.resident());
+}
+
+#[test]
 fn new_demand_for_one_kind_displaces_the_other() {
     for (first, then) in [(Size::mib(1), Size::mib(50)), (Size::mib(50), Size::mib(1))] {
         let world = World::new(Fake::default());
