@@ -7,6 +7,8 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 use once_cell::race::OnceNonZeroUsize;
 
+const LEAST_PAGE: usize = 4096;
+
 static SCRATCH: StaticPage = StaticPage::new();
 
 /// Under qemu-user 5, `MADV_DONTNEED` succeeds and does nothing. Only a yes is remembered, since
@@ -29,21 +31,29 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     (result, clock::fine().saturating_sub(start))
 }
 
-/// A read that takes this long has faulted: most of the quickest of a few real faults.
+/// A read that takes this long has faulted: a part of the quickest of some real faults, which a busy
+/// core makes up to half as slow again.
 fn fault_time() -> Duration {
     static NANOS: OnceNonZeroUsize = OnceNonZeroUsize::new();
     let one_fault = |_| {
         SCRATCH.advise(libc::MADV_DONTNEED);
         timed(|| SCRATCH.words()[0].load(Relaxed)).1.as_nanos() as usize
     };
-    let measure = || ((0..4).map(one_fault).min().unwrap_or(0) * 3 / 4 + 1).try_into();
+    let measure = || ((0..12).map(one_fault).min().unwrap_or(0) * 5 / 8 + 1).try_into();
     Duration::from_nanos(NANOS.get_or_try_init(measure).map_or(0, |nanos| nanos.get() as u64))
 }
 
+/// A page that misses every cache can be as slow as a fault, so its contents count too.
 pub fn is_present(span: &Span, offset: Size) -> bool {
     assert!(offset < span.len());
-    // SAFETY: the byte is in the span.
-    fault_time() > timed(|| unsafe { (span.start() + offset).pointer().read_volatile() }).1
+    let start = offset.0 / LEAST_PAGE * LEAST_PAGE;
+    let len = LEAST_PAGE.min(span.len().0 - start);
+    // SAFETY: the bytes are in the span.
+    unsafe {
+        let page = (span.start() + Size(start)).pointer();
+        fault_time() > timed(|| page.read_volatile()).1
+            || core::slice::from_raw_parts(page, len).iter().fold(0, |all, byte| all | byte) != 0
+    }
 }
 
 /// The program may have protected or unmapped the page, so the kernel does the reading: a requeue

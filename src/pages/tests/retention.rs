@@ -84,7 +84,7 @@ fn light_use_and_a_trickle_of_frees_keep_only_their_own_units() {
         late.by_ref().take(usize::from(second >= 4)).for_each(|block| world.give(block));
         world.wait(1);
     }
-    assert!(world.resident() <= size * 3, "{:?}", world.resident());
+    assert!(world.resident() <= size * 2, "{:?}", world.resident());
 }
 
 #[test]
