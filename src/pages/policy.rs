@@ -160,7 +160,9 @@ impl History {
         let over = |kind: usize| totals[kind].dirty.beyond(keep[kind]);
         // Blocks may be far from resident, so a little is kept even when they seem to fill the limit.
         let room = rules.ceiling().beyond(in_use).max(rules.limit / 64);
-        let below_the_bounds = keep[0].beyond(runs.dirty).min(FIRM.beyond(firm));
+        // A free that adds to the dirty bytes may also lower what is kept.
+        let below_keep = keep[0].beyond(runs.dirty) / (1 + rules.repeats.unwrap_or(0));
+        let below_the_bounds = below_keep.min(FIRM.beyond(firm));
         Surplus {
             purge: [0, 1].map(|kind| over(kind).max(self.0[kind].displaced).min(loose)),
             may_split: over(0) > rules.allowance.min(SPLIT_FROM),
