@@ -146,7 +146,7 @@ pub fn text(content: &str, x: f64, top: f64) -> Text {
     Text::new(printable(content)).set("x", x).set("y", top + FONT_SIZE)
 }
 
-fn text_width(content: &str) -> f64 {
+pub fn text_width(content: &str) -> f64 {
     (printable(content).chars().count() as f64 * GLYPH_WIDTH).ceil()
 }
 

@@ -3,12 +3,18 @@
 use crate::stats::{Difference, Metric, Summary};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// Between two readings of a server's memory.
+pub const TIMELINE_STEP: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     /// The version of the `hakmem` command.
     pub version: String,
     pub command: Vec<String>,
+    /// The shell command that loaded it, if it is a server.
+    pub load: Option<String>,
     pub metric: Metric,
     /// Counted runs of each arm, as asked for. An interrupted race has fewer.
     pub runs: usize,
@@ -40,6 +46,7 @@ pub struct Measured {
     pub figure: Summary,
     pub seconds: Summary,
     pub peak_rss_kib: Summary,
+    pub quiet_kib: Option<Summary>,
     pub page_faults: Summary,
     /// The hardware counters that every run has.
     pub counters: BTreeMap<String, Summary>,
@@ -52,6 +59,9 @@ pub struct Sample {
     pub seconds: f64,
     pub throughput: Option<f64>,
     pub peak_rss_kib: u64,
+    /// Only for a server: its memory at the end, and at each `TIMELINE_STEP` from its start.
+    pub quiet_kib: Option<u64>,
+    pub timeline_kib: Vec<u64>,
     /// Minor and major.
     pub page_faults: u64,
     pub counters: BTreeMap<String, u64>,
@@ -80,6 +90,7 @@ impl Measured {
             figure: summary(&|run| Some(run.figure()))?,
             seconds: summary(&|run| Some(run.seconds))?,
             peak_rss_kib: summary(&|run| Some(run.peak_rss_kib as f64))?,
+            quiet_kib: summary(&|run| Some(run.quiet_kib? as f64)),
             page_faults: summary(&|run| Some(run.page_faults as f64))?,
             counters: samples[0].counters.keys().filter_map(counter).collect(),
             samples,

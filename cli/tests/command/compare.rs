@@ -9,12 +9,12 @@ const SETTING_AS_SPEED: &str = "--throughput -- sh -c 'echo Throughput = ${HAKME
 const DRIFTING: &str = "--throughput -- sh -c 'echo >> runs; echo Throughput = $(wc -l < runs)'";
 
 #[track_caller]
-fn compare(sandbox: &Sandbox, arguments: &str, status: i32) -> Report {
+pub fn compare(sandbox: &Sandbox, arguments: &str, status: i32) -> Report {
     let ran = sandbox.shell(&format!("hakmem compare --json --runs 2 {arguments}"));
     serde_json::from_str(&ran.exits(status).stdout).unwrap()
 }
 
-fn measured(report: &Report, arm: usize) -> &Measured {
+pub fn measured(report: &Report, arm: usize) -> &Measured {
     report.arms[arm].measured.as_ref().unwrap()
 }
 

@@ -4,5 +4,6 @@ mod compare;
 mod layout;
 mod run;
 mod sandbox;
+mod server;
 mod signals;
 mod streams;

@@ -14,6 +14,7 @@ use clap::Parser;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 /// The status for a request that could not be carried out, the same as for a bad option.
 const CANNOT_START: u8 = 2;
@@ -23,7 +24,7 @@ const CANNOT_START: u8 = 2;
 #[command(name = "hakmem", version, after_help = EXAMPLES)]
 enum Subcommand {
     Run(run::Options),
-    Compare(compare::Options),
+    Compare(Box<compare::Options>),
     Stats(inspect::stats::Options),
     Trim(inspect::trim::Options),
     Profile(inspect::profile::Options),
@@ -64,4 +65,11 @@ fn print(text: &str) -> io::Result<()> {
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.
 fn complain(message: impl Display) {
     _ = writeln!(io::stderr(), "hakmem: {message}");
+}
+
+fn seconds(text: &str) -> anyhow::Result<Duration> {
+    let most = 7 * 24 * 3600;
+    let number = text.trim().trim_end_matches(['s', 'S']).trim_end().parse().ok();
+    let number = number.filter(|number| (0.0..=most as f64).contains(number));
+    number.map(Duration::from_secs_f64).ok_or(anyhow::anyhow!("expected seconds, from 0 to {most}"))
 }

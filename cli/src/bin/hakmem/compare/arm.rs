@@ -2,12 +2,17 @@
 
 use crate::library::{self, RIVALS};
 use anyhow::{Context, Result, bail, ensure};
+use regex_lite::Regex;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::LazyLock;
 
 const SETTING_PREFIX: &str = "HAKMEM_";
+/// Names that start with these may be typed in any letter case.
+const ALLOCATORS_PREFIXES: [&str; 5] =
+    [SETTING_PREFIX, "MALLOC_", "MIMALLOC_", "TCMALLOC_", "GLIBC_"];
 
 type Settings = BTreeMap<String, String>;
 
@@ -72,46 +77,68 @@ pub fn resolve(texts: &[String], hakmem: &library::Hakmem) -> Result<Vec<Arm>> {
 }
 
 fn parse(text: &str, hakmem: &library::Hakmem) -> Result<Arm> {
-    let arm = |name: &str, library: Option<PathBuf>| -> Result<Arm> {
-        let library = library.map(|file| library::preload_entry(&file)).transpose()?;
-        Ok(Arm { name: name.into(), library, settings: Settings::new() })
-    };
-    let word = text.to_lowercase();
-    // A setting's value may be a path, but its name holds no slash.
-    if text.split_once('=').is_some_and(|(name, _)| !name.contains('/')) {
-        let settings = parse_settings(text)?;
-        let pairs: Vec<_> =
-            settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let arm = Arm { settings, ..arm(&pairs.join(","), Some(hakmem.find()?))? };
+    static VARIABLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(^|[,\s])[,\s]*\w+\s*=").expect("the pattern is valid"));
+    let (allocator, variables) =
+        text.split_at(VARIABLE.find(text).map_or(text.len(), |it| it.start()));
+    let settings = parse_settings(variables)?;
+    let is_implied = allocator.is_empty() && !settings.is_empty();
+    let (name, library) = find_allocator(if is_implied { "hakmem" } else { allocator }, hakmem)?;
+    let library = library.map(|file| library::preload_entry(&file)).transpose()?;
+    let pairs = settings.iter().map(|(name, value)| format!("{name}={value}"));
+    let name = Vec::from_iter((!is_implied).then_some(name).into_iter().chain(pairs)).join(",");
+    let arm = Arm { name, library, settings };
+    if arm.settings.keys().any(|name| name.starts_with(SETTING_PREFIX)) {
         check_settings(&arm)?;
-        Ok(arm)
-    } else if text.contains('/') || text.contains(".so") {
-        arm(text, Some(text.into()))
+    }
+    Ok(arm)
+}
+
+/// Its name, and its library unless it is glibc.
+fn find_allocator(text: &str, hakmem: &library::Hakmem) -> Result<(String, Option<PathBuf>)> {
+    let word = text.to_lowercase();
+    if text.contains('/') || text.contains(".so") {
+        Ok((text.into(), Some(text.into())))
     } else if word == "glibc" {
-        arm(&word, None)
+        Ok((word, None))
     } else if word == "hakmem" {
-        arm(&word, Some(hakmem.find()?))
+        Ok((word, Some(hakmem.find()?)))
     } else if let Some(rival) = library::find_rival(&word) {
-        arm(&word, Some(rival))
+        Ok((word, Some(rival)))
     } else if RIVALS.iter().any(|(name, _)| *name == word) {
         bail!("not installed; build it with scripts/peers.sh, or give the path of its .so")
     } else {
         let rivals = RIVALS.map(|(name, _)| name).join(", ");
-        bail!("expected glibc, hakmem, {rivals}, the path of a .so, or HAKMEM_NAME=VALUE")
+        bail!("expected glibc, hakmem, {rivals}, the path of a .so, or NAME=VALUE")
     }
 }
 
-/// Reads `NAME=VALUE` pairs that commas or spaces separate.
+/// Reads `NAME=VALUE` pairs that commas or spaces separate. Values of other variables than hakmem's
+/// may hold `=`, and a piece with none goes on with such a value, as in jemalloc's lists.
 fn parse_settings(text: &str) -> Result<Settings> {
     let tight = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
-    let pairs = tight.split(|c: char| c == ',' || c.is_whitespace());
+    let pieces = tight.split(|c: char| c == ',' || c.is_whitespace());
+    let mut pairs: Vec<(String, String)> = Vec::new();
+    for piece in pieces.filter(|piece| !piece.is_empty()) {
+        let is_ours = |name: &str| name.to_uppercase().starts_with(SETTING_PREFIX);
+        match (piece.split_once('='), pairs.last_mut()) {
+            (Some((name, value)), _)
+                if !(name.is_empty() || is_ours(name) && value.contains('=')) =>
+            {
+                let upper = name.to_uppercase();
+                let is_known = ALLOCATORS_PREFIXES.iter().any(|it| upper.starts_with(it));
+                pairs.push((if is_known { upper } else { name.into() }, value.into()));
+            }
+            (None, Some((name, value))) if !is_ours(name) && !is_ours(piece) => {
+                *value += &format!(",{piece}")
+            }
+            _ => bail!("'{piece}' is not NAME=VALUE"),
+        }
+    }
     let mut settings = Settings::new();
-    for pair in pairs.filter(|pair| !pair.is_empty()) {
-        let split = pair.split_once('=').filter(|(_, value)| !value.contains('='));
-        let (name, value) = split.with_context(|| format!("'{pair}' is not NAME=VALUE"))?;
-        let name = name.to_uppercase();
-        ensure!(name.starts_with(SETTING_PREFIX), "{name} does not start with {SETTING_PREFIX}");
-        ensure!(settings.insert(name.clone(), value.into()).is_none(), "{name} is set twice");
+    for (name, value) in pairs {
+        ensure!(name != "LD_PRELOAD", "name the library first, in place of LD_PRELOAD");
+        ensure!(settings.insert(name.clone(), value).is_none(), "{name} is set twice");
     }
     Ok(settings)
 }
@@ -134,7 +161,9 @@ fn check_settings(arm: &Arm) -> Result<()> {
     }
     let known: Vec<_> = lines().filter_map(|line| Some(line.split_once('=')?.0)).collect();
     ensure!(!known.is_empty(), "the library did not list its settings; is it hakmem?");
-    for name in arm.settings.keys().filter(|name| *name != VERBOSE) {
+    for name in
+        arm.settings.keys().filter(|name| name.starts_with(SETTING_PREFIX) && *name != VERBOSE)
+    {
         ensure!(known.contains(&&**name), "unknown setting {name}; known: {}", known.join(", "));
     }
     Ok(())
@@ -162,7 +191,7 @@ mod tests {
         for (text, cause) in [
             ("HAKMEM_A=1,HAKMEM_B", "'HAKMEM_B' is not NAME=VALUE"),
             ("HAKMEM_A= HAKMEM_B=1", "is not NAME=VALUE"),
-            ("PATH=1", "does not start with HAKMEM_"),
+            ("LD_PRELOAD=x.so", "name the library first"),
             ("HAKMEM_A=1 HAKMEM_A=0", "set twice"),
         ] {
             assert!(parse_settings(text).unwrap_err().to_string().contains(cause), "{text}");

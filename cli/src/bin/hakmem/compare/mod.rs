@@ -10,12 +10,14 @@ mod race;
 mod render;
 mod runner;
 mod scratch;
+mod server;
 mod signals;
 mod throughput;
+mod tree;
 mod verdict;
 mod wait;
 
-use crate::library;
+use crate::{library, seconds};
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use hakmem_cli::report::Report;
@@ -25,6 +27,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 const MOST_RUNS: u64 = 100_000;
 
@@ -41,7 +44,8 @@ pub struct Options {
     /// One contestant; repeat for more [default: glibc, hakmem and every rival found]
     ///
     /// glibc, hakmem, a rival (mimalloc, snmalloc, jemalloc, tcmalloc), the path of a .so,
-    /// or hakmem under settings such as HAKMEM_PROFILE=FAST,HAKMEM_PURGE=never
+    /// each with any variables: jemalloc,MALLOC_CONF=thp:always. Variables alone are for
+    /// hakmem: HAKMEM_PROFILE=FAST,HAKMEM_PURGE=never
     #[arg(long = "arm", value_name = "ARM", verbatim_doc_comment)]
     arms: Vec<String>,
 
@@ -53,6 +57,14 @@ pub struct Options {
     /// Judge by the last `Throughput = N` that the program prints, not by the clock
     #[arg(long)]
     throughput: bool,
+
+    /// The same, by the first group of this regular expression's last match in a line
+    #[arg(long, value_name = "PATTERN", value_parser = throughput::pattern)]
+    figure: Option<regex_lite::Regex>,
+
+    /// End a run that takes longer, which fails its arm
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    time_limit: Option<Duration>,
 
     /// Add hardware counters (cycles, branch misses, ...) if the machine has them
     #[arg(long)]
@@ -92,6 +104,14 @@ pub struct Options {
     /// The program and its arguments, after `--`
     #[arg(required = true, last = true)]
     command: Vec<OsString>,
+
+    #[command(flatten)]
+    server: server::Options,
+
+    /// Write a chart of its memory over time as SVG, to FILE or to standard output
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = STDOUT)]
+    #[arg(requires = "load")]
+    memory_svg: Option<PathBuf>,
 }
 
 const STDOUT: &str = "-";
@@ -100,14 +120,20 @@ const EXAMPLES: &str = "\
 Examples:
   hakmem compare -- python3 script.py
   hakmem compare --arm hakmem --arm HAKMEM_PROFILE=FAST --runs 30 -- ./program
-  hakmem compare --arm glibc --arm ./libother.so --svg chart.svg -- sh -c 'sort big.txt | uniq'";
+  hakmem compare --arm glibc --arm ./libother.so --svg chart.svg -- sh -c 'sort big.txt | uniq'
+  hakmem compare --runs 3 --ready 8000 --load 'wrk -d 5 http://localhost:8000/' \\
+    --figure 'Requests/sec:(.*)' --memory-svg memory.svg -- ./server --port 8000";
 
 /// Where one form of the report goes, and the function that makes it.
 type Output<'a> = (&'a Path, fn(&Report) -> String);
 
 impl Options {
+    fn reads_figure(&self) -> bool {
+        self.throughput || self.figure.is_some()
+    }
+
     fn metric(&self) -> Metric {
-        if self.throughput { Metric::Throughput } else { Metric::Seconds }
+        if self.reads_figure() { Metric::Throughput } else { Metric::Seconds }
     }
 
     /// Checked before the race, so that a mistyped path does not cost its results.
@@ -116,9 +142,10 @@ impl Options {
         outputs.extend(self.json.as_deref().map(|to| (to, render::json as _)));
         outputs.extend(self.markdown.as_deref().map(|to| (to, render::markdown as _)));
         outputs.extend(self.svg.as_deref().map(|to| (to, render::svg as _)));
+        outputs.extend(self.memory_svg.as_deref().map(|to| (to, render::memory_svg as _)));
         for (index, &(to, _)) in outputs.iter().enumerate() {
             let taken = outputs[..index].iter().any(|&(other, _)| other == to);
-            ensure!(!taken, "give --json, --markdown and --svg a different FILE each");
+            ensure!(!taken, "give --json, --markdown and the charts a different FILE each");
             if to != STDOUT {
                 let opened = fs::File::options().append(true).create(true).open(to);
                 opened.with_context(|| cannot_write(to))?;

@@ -35,9 +35,9 @@ pub fn race(runner: &mut Runner, arms: &[Arm], options: &Options) -> Result<Race
                 }
                 // This run pays for whatever state of caches and free pages the last arm left.
                 if !options.skip_warm_up {
-                    runner.run(arm, &signals)?;
+                    runner.run(arm, &signals, false)?;
                 }
-                runner.run(arm, &signals)
+                runner.run(arm, &signals, true)
             };
             let turn = take_turn(&arms[index]);
             // The signal may have reached the program too, so this turn says nothing of the arm.

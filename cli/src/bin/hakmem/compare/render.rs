@@ -3,8 +3,9 @@
 use super::counters;
 use comfy_table::{CellAlignment, Table, presets};
 use hakmem_cli::chart::{Bar, Chart, Group};
-use hakmem_cli::report::{ArmReport, Report};
+use hakmem_cli::report::{ArmReport, Report, TIMELINE_STEP};
 use hakmem_cli::stats::{Difference, Metric, VERDICT_THRESHOLD_PERCENT, Verdict};
+use hakmem_cli::timeline::{self, Series};
 
 /// Rows of cells, the heading first.
 type Rows = Vec<Vec<String>>;
@@ -42,7 +43,7 @@ pub fn svg(report: &Report) -> String {
             value: figure.map_or(0.0, |figure| figure.mean),
             interval: figure.and_then(|figure| figure.interval()),
             caption,
-            highlight: arm.name.starts_with("hakmem") || !arm.settings.is_empty(),
+            highlight: is_hakmem(arm),
         }
     };
     let (figure, better) = match report.metric {
@@ -60,6 +61,31 @@ pub fn svg(report: &Report) -> String {
     .to_svg()
 }
 
+/// Each arm's run with the median quiet memory.
+pub fn memory_svg(report: &Report) -> String {
+    let series = |(index, arm): (usize, &ArmReport)| {
+        let mut runs: Vec<_> = arm.measured.as_ref()?.samples.iter().collect();
+        runs.sort_by_key(|run| run.quiet_kib);
+        let run = runs[runs.len() / 2];
+        Some(Series {
+            label: format!("{} {}", arm.name, mebibytes(run.quiet_kib? as f64)),
+            mib: run.timeline_kib.iter().map(|&kib| kib as f64 / 1024.0).collect(),
+            highlight: report.arms.iter().position(is_hakmem) == Some(index),
+        })
+    };
+    let series: Vec<_> = report.arms.iter().enumerate().filter_map(series).collect();
+    let subtitle = "Memory of all its processes, under load and then quiet; lower is better";
+    timeline::to_svg(&command_line(report), subtitle, &series, TIMELINE_STEP.as_secs_f64())
+}
+
+fn is_hakmem(arm: &ArmReport) -> bool {
+    arm.name.to_lowercase().starts_with("hakmem")
+}
+
+fn mebibytes(kib: f64) -> String {
+    format!("{:.1} MiB", kib / 1024.0)
+}
+
 fn command_line(report: &Report) -> String {
     let words = report.command.iter().map(String::as_str);
     one_line(&shlex::try_join(words).expect("an argument holds no NUL"))
@@ -67,6 +93,8 @@ fn command_line(report: &Report) -> String {
 
 fn method(report: &Report) -> String {
     let figure = match report.metric {
+        Metric::Seconds if report.load.is_some() => "The load's wall time",
+        Metric::Throughput if report.load.is_some() => "The load's throughput",
         Metric::Seconds => "Wall time",
         Metric::Throughput => "The program's own throughput",
     };
@@ -103,6 +131,15 @@ fn tables(report: &Report) -> impl Iterator<Item = Rows> {
     ];
     let mut main = vec![heading.map(String::from).to_vec()];
     main.extend(report.arms.iter().map(|arm| main_row(arm, report.metric)));
+    if report.load.is_some() {
+        let quiet = |arm: &ArmReport| Some(mebibytes(arm.measured.as_ref()?.quiet_kib?.median));
+        let column = ["quiet".into()]
+            .into_iter()
+            .chain(report.arms.iter().map(|arm| quiet(arm).unwrap_or_default()));
+        let peak = heading.iter().position(|&it| it == "peak RSS").expect("it is a heading");
+        main.iter_mut().zip(column).for_each(|(row, cell)| row.insert(peak + 1, cell));
+        main[0][peak] = "peak".into();
+    }
     [main, counter_rows(report)].into_iter().filter(|rows| rows.len() > 1)
 }
 
@@ -112,7 +149,7 @@ fn main_row(arm: &ArmReport, metric: Metric) -> Vec<String> {
             quantity(measured.figure.mean, metric),
             quantity(measured.figure.median, metric),
             measured.figure.spread_percent().map_or(String::new(), |it| format!("{it:.1}%")),
-            format!("{:.1} MiB", measured.peak_rss_kib.median / 1024.0),
+            mebibytes(measured.peak_rss_kib.median),
             format!("{:.0}", measured.page_faults.median),
         ]
     });
@@ -239,6 +276,7 @@ mod tests {
         let page = markdown(&Report {
             version: String::new(),
             command: vec!["true".into()],
+            load: None,
             metric: Metric::Seconds,
             runs: 2,
             arms: vec![arm],

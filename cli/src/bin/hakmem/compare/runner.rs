@@ -3,6 +3,7 @@
 use super::arm::Arm;
 use super::input::Input;
 use super::launcher::{Job, Launcher};
+use super::server::Session;
 use super::signals::Held;
 use super::{Options, load_check, scratch, throughput};
 use crate::program;
@@ -12,7 +13,8 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 
 /// How far back in a failed run's stderr to look for its last line.
 const STDERR_TAIL_BYTES: u64 = 300;
@@ -34,29 +36,36 @@ impl<'a> Runner<'a> {
             program: program::resolve(&options.command[0])?,
             launcher: Launcher::new().context("cannot prepare the launcher")?,
             input: Input::open(options.input.as_deref())?,
-            throughput: throughput::Reader::default(),
+            throughput: throughput::Reader::new(options.figure.clone()),
         })
     }
 
-    pub fn run(&mut self, arm: &Arm, signals: &Held) -> Result<Sample> {
-        self.run_with(&arm.environment(), signals)
+    pub fn run(&mut self, arm: &Arm, signals: &Held, counted: bool) -> Result<Sample> {
+        self.run_with(&arm.environment(), signals, counted)
     }
 
     /// An extra run, never timed, which fails unless the arm's library serves `malloc`.
     /// Returns the other allocation functions that it leaves to another library.
     pub fn check_load(&mut self, arm: &Arm, signals: &Held) -> Result<Vec<String>> {
-        let finding = load_check::check(arm, |environment| self.run_with(environment, signals))?;
+        let finding =
+            load_check::check(arm, |environment| self.run_with(environment, signals, false))?;
         finding.map_err(|finding| {
             let reason = program::preload_obstacle(&self.program).unwrap_or(finding);
             anyhow!("not loaded: {reason}")
         })
     }
 
-    fn run_with(&mut self, environment: &[(String, String)], signals: &Held) -> Result<Sample> {
+    fn run_with(
+        &mut self,
+        environment: &[(String, String)],
+        signals: &Held,
+        counted: bool,
+    ) -> Result<Sample> {
         let options = self.options;
         let (mut stdout, stderr) = (scratch::file()?, scratch::file()?);
         let mut sample = self.input.supply(|stdin| {
-            let is_read = options.throughput || options.keep_output;
+            let is_read =
+                (options.reads_figure() || options.keep_output) && options.server.load.is_none();
             let output = if is_read { stdout.try_clone()?.into() } else { Stdio::null() };
             let job = Job {
                 program: &self.program,
@@ -65,10 +74,18 @@ impl<'a> Runner<'a> {
                 streams: [stdin, output, stderr.try_clone()?.into()],
                 counters: options.counters,
             };
-            let (status, sample) = self.launcher.launch(job, signals)?;
-            let kind = if status.signal().is_some() { "crashed with" } else { "ended with" };
-            ensure!(status.success(), "{kind} {status}{}", last_words(&stderr)?);
-            Ok(sample)
+            let (launcher, time_limit) = (&self.launcher, options.time_limit);
+            if options.server.load.is_some() {
+                let session = Session { options: &options.server, time_limit, launcher, signals };
+                return session.run(job, &stderr, &stdout, counted);
+            }
+            let mut running = launcher.start(job, signals)?;
+            let ending = running.wait(signals, time_limit.map(|limit| Instant::now() + limit))?;
+            let (status, sample) =
+                ending.ok_or_else(|| past_limit(time_limit.unwrap_or_default()))?;
+            running.let_go()?;
+            check_exit(status, &stderr)?;
+            Ok(Sample { counters: running.stop(), ..sample })
         })?;
         if options.keep_output {
             let mut output = Vec::new();
@@ -76,12 +93,22 @@ impl<'a> Runner<'a> {
             stdout.read_to_end(&mut output)?;
             sample.output = Some(String::from_utf8_lossy(&output).into());
         }
-        if options.throughput {
+        if options.reads_figure() {
             stdout.rewind()?;
             sample.throughput = Some(self.throughput.read(BufReader::new(stdout))?);
         }
         Ok(sample)
     }
+}
+
+pub fn check_exit(status: ExitStatus, stderr: &File) -> Result<()> {
+    let kind = if status.signal().is_some() { "crashed with" } else { "ended with" };
+    ensure!(status.success(), "{kind} {status}{}", last_words(stderr)?);
+    Ok(())
+}
+
+pub fn past_limit(limit: Duration) -> anyhow::Error {
+    anyhow!("it ran past the time limit of {limit:?}")
 }
 
 /// The last line of `stderr`, ready to append to a message.

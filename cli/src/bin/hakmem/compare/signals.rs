@@ -1,10 +1,12 @@
 //! Holds back the signals that would end this process, until the race has been wound up.
 
 use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH, c_int, sigset_t};
+use rustix::event::{PollFd, PollFlags};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
 use std::process::ExitCode;
+use std::time::Instant;
 use std::{iter, mem, ptr};
 
 const NOT_FATAL: [c_int; 7] = [SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH];
@@ -39,6 +41,14 @@ impl Held {
             libc::sigprocmask(libc::SIG_BLOCK, &fatal, &mut mask_before);
             Ok(Self { arrivals: File::from_raw_fd(descriptor), mask_before })
         }
+    }
+
+    /// Fails if a signal comes first.
+    pub fn sleep(&self, until: Instant) -> anyhow::Result<()> {
+        let [is_interrupted] =
+            super::wait::for_any([PollFd::new(self, PollFlags::IN)], Some(until))?;
+        anyhow::ensure!(!is_interrupted, "interrupted");
+        Ok(())
     }
 
     /// Takes every signal that has come, since a supervisor may send several, and returns one.

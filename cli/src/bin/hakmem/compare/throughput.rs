@@ -2,7 +2,7 @@
 
 use super::number;
 use anyhow::{Context, Result, ensure};
-use regex_lite::Regex;
+use regex_lite::{Regex, RegexBuilder};
 use std::io::BufRead;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -13,20 +13,46 @@ const RANGE: RangeInclusive<f64> = 1e-18..=1e18;
 /// How much of the line a complaint shows.
 const QUOTED_CHARACTERS: usize = 40;
 
+static COLOUR: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\x1b\[[0-?]*[@-~]").expect("the pattern is valid"));
+
 #[derive(Default)]
 pub struct Reader {
     /// The first that a run gave. Figures in different units cannot be compared.
     unit: Option<String>,
+    /// What to look for in place of `Throughput = N`. Its first group is the figure.
+    pattern: Option<Regex>,
+}
+
+/// For `--figure`.
+pub fn pattern(text: &str) -> Result<Regex> {
+    let pattern = RegexBuilder::new(text).case_insensitive(true).build()?;
+    ensure!(pattern.captures_len() > 1, "put the figure in a group, as in 'Requests/sec: *(.*)'");
+    Ok(pattern)
 }
 
 impl Reader {
+    pub fn new(pattern: Option<Regex>) -> Self {
+        Self { unit: None, pattern }
+    }
+
+    fn find(&self, line: &str) -> Option<String> {
+        let Some(pattern) = &self.pattern else { return after_equals(line) };
+        let shown = COLOUR.replace_all(line, "");
+        let found = shown.split('\r').flat_map(|part| pattern.captures_iter(part)).last()?;
+        Some(found.get(1)?.as_str().trim().into())
+    }
+
     /// The `N` of the last `Throughput = N` in `output`.
     pub fn read(&mut self, output: impl BufRead) -> Result<f64> {
         let mut last = None;
         for line in output.split(b'\n') {
-            last = after_equals(&String::from_utf8_lossy(&line?)).or(last);
+            last = self.find(&String::from_utf8_lossy(&line?)).or(last);
         }
-        let text = last.context("it printed no `Throughput = N` line")?;
+        let text = last.with_context(|| match &self.pattern {
+            Some(pattern) => format!("it printed no line that matches `{pattern}`"),
+            None => "it printed no `Throughput = N` line".into(),
+        })?;
         let subject = format!("its throughput '{text:.QUOTED_CHARACTERS$}'");
         let (figure, rest) = number::leading(&text).with_context(|| {
             format!("{subject} is not clearly one positive number; print it as 1500 or 1.5")
@@ -43,8 +69,6 @@ impl Reader {
 
 /// What follows the last `Throughput =` in `line`, as a terminal would show it.
 fn after_equals(line: &str) -> Option<String> {
-    static COLOUR: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\x1b\[[0-?]*[@-~]").expect("the pattern is valid"));
     let starts = line.to_ascii_lowercase();
     starts.rmatch_indices("throughput").find_map(|(start, name)| {
         let shown = COLOUR.replace_all(line[start + name.len()..].split('\r').next()?, "");

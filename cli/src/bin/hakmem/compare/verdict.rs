@@ -13,6 +13,7 @@ pub fn report(options: &Options, arms: &[Arm], race: Race) -> Report {
     let mut report = Report {
         version: env!("CARGO_PKG_VERSION").into(),
         command: options.command.iter().map(|word| word.display().to_string()).collect(),
+        load: options.server.load.clone(),
         metric: options.metric(),
         runs: options.runs,
         arms: findings.map(|(arm, found)| arm_report(arm, found, options.runs)).collect(),

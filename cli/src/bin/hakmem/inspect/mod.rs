@@ -10,7 +10,8 @@ mod shared;
 pub mod stats;
 pub mod trim;
 
-use anyhow::{Result, anyhow};
+use crate::seconds;
+use anyhow::Result;
 use mailbox::{Mailbox, Unanswered};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -48,13 +49,6 @@ impl Target {
             result => result.map(|()| ExitCode::SUCCESS),
         }
     }
-}
-
-fn seconds(text: &str) -> Result<Duration> {
-    let most = 7 * 24 * 3600;
-    let number = text.trim().trim_end_matches(['s', 'S']).trim_end().parse().ok();
-    let number = number.filter(|number| (0.0..=most as f64).contains(number));
-    number.map(Duration::from_secs_f64).ok_or(anyhow!("expected seconds, from 0 to {most}"))
 }
 
 /// Such as `1.50 MiB`.
