@@ -13,7 +13,7 @@ race() {
   cargo build --quiet --release --manifest-path "$root/preload/Cargo.toml" --features "$feature" \
     --target-dir "$root/target/splits"
   cp "$root/target/splits/release/libhakmem.so" "$scratch/$feature.so"
-  "$root/scripts/ab_mixed.sh" --arm "$switch=0" --arm "$scratch/$feature.so" --arm "$switch=1" "$@"
+  "$root/scripts/ab_mixed.sh" --arm "$switch=0" --arm "$scratch/$feature.so,$switch=0" --arm "$switch=1" "$@"
 }
 
 race HAKMEM_TINY_HEADER_HOTFULL enter-unified "$@"
